@@ -1,0 +1,1 @@
+"""A fast, declarative zoo of quantum, Kolmogorov-Arnold and hybrid classifiers."""

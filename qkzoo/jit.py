@@ -1,0 +1,63 @@
+"""Compiles CPU kernels with numba so that they live well beside torch."""
+
+import os
+from collections.abc import Callable
+from functools import cache, cached_property
+from types import FunctionType
+from typing import Any
+
+import numba
+import torch
+
+# Vectorised sums and fused multiply-adds, without numba's promise that NaN and inf never occur.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a serial function, callable from Python and from kernels, and cache it on disk."""
+    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    result: Callable[..., Any]
+    try:
+        result = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
+        result = numba.njit(**options)(function)
+    return result
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small function into the loops of its callers."""
+    return compiled(function, inline="always")
+
+
+class Kernel:
+    """A function whose ``numba.prange`` loops use as many threads as torch does."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.serial = compiled(function)
+
+    @cached_property
+    def _parallel(self) -> Callable[..., Any]:
+        # numba's disk cache is keyed by name, not by options, so the twin needs a name of its own.
+        source = self.function
+        twin = FunctionType(source.__code__, source.__globals__, argdefs=source.__defaults__)
+        twin.__qualname__ = f"{source.__qualname__}_parallel"
+        return compiled(twin, parallel=True)
+
+    def __call__(self, *args: Any) -> Any:
+        """Run on torch's thread count. Call ``serial`` for work too small to share out."""
+        threads = torch.get_num_threads()
+        # OpenMP does not survive a fork, which is how DataLoader workers start.
+        if threads == 1 or _start_threads() != os.getpid():
+            return self.serial(*args)
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        return self._parallel(*args)
+
+
+@cache
+def _start_threads() -> int:
+    """Start numba's threads, and return the id of the process that owns them."""
+    threads = torch.get_num_threads()
+    numba.get_num_threads()
+    torch.set_num_threads(threads)  # Both use one OpenMP runtime, whose count numba has just reset.
+    return os.getpid()
