@@ -1,0 +1,182 @@
+"""BatchNorm and the activation after it on the CPU, one channel's plane at a time."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from qkzoo.jit import Kernel, compiled, inlined
+from qkzoo.layers.backbones.planes import Array, batch_last, empty_maps, planes
+
+IDENTITY, RELU, RELU6, HARDSWISH = range(4)
+ACTIVATIONS: dict[type, int] = {
+    nn.Identity: IDENTITY,
+    nn.ReLU: RELU,
+    nn.ReLU6: RELU6,
+    nn.Hardswish: HARDSWISH,
+}
+
+ZERO, THIRD, HALF, ONE, SIX = np.float32([0, 1 / 3, 1 / 2, 1, 6])
+SIXTH, THREE = np.float32([1 / 6, 3])
+BLOCK = 4096  # Sums run in float32 within a block of this many values, and in float64 across.
+
+
+class NormActivation(torch.autograd.Function):
+    """Normalises with the batch's statistics, and tracks them, unless ``momentum`` is None."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        running: tuple[Tensor, Tensor],
+        momentum: float | None,
+        eps: float,
+        activation: int,
+    ) -> Tensor:
+        x, y = batch_last(x), empty_maps(*x.shape)
+        ctx.training, ctx.activation = momentum is not None, activation
+        ctx.moments = np.empty((x.shape[1], 2), np.float32)  # mean, 1 / standard deviation
+        affine = weight.numpy(), bias.numpy()
+        tracking = running[0].numpy(), running[1].numpy(), float(momentum or 0), eps
+        _forward(planes(x), *affine, ctx.moments, ctx.training, activation, *tracking, planes(y))
+        ctx.save_for_backward(x, weight, bias)
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, bias = ctx.saved_tensors
+        dx, dweight, dbias = empty_maps(*x.shape), torch.empty_like(weight), torch.empty_like(bias)
+        inputs = planes(x), weight.numpy(), bias.numpy(), ctx.moments, ctx.training, ctx.activation
+        _backward(*inputs, planes(batch_last(dy)), planes(dx), dweight.numpy(), dbias.numpy())
+        return dx, dweight, dbias, None, None, None, None
+
+
+@Kernel
+def _forward(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    moments: Array,
+    training: bool,
+    activation: int,
+    running_mean: Array,
+    running_var: Array,
+    momentum: float,
+    eps: float,
+    y: Array,
+) -> None:
+    size = x.shape[1]
+    for c in prange(len(x)):
+        if training:
+            mean, variance = _moments(x[c])
+            running_mean[c] += momentum * (mean - running_mean[c])
+            running_var[c] += momentum * (variance * size / (size - 1) - running_var[c])
+        else:
+            mean, variance = running_mean[c], running_var[c]
+        moments[c, 0], moments[c, 1] = mean, 1 / np.sqrt(variance + eps)
+        _normalise(x[c], moments[c, 0], moments[c, 1] * weight[c], bias[c], activation, y[c])
+
+
+@Kernel
+def _backward(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    moments: Array,
+    training: bool,
+    activation: int,
+    dy: Array,
+    dx: Array,
+    dweight: Array,
+    dbias: Array,
+) -> None:
+    size = x.shape[1]
+    for c in prange(len(x)):
+        mean, inverse_std = moments[c, 0], moments[c, 1]
+        scale = inverse_std * weight[c]
+        total, moment = _through_activation(x[c], mean, scale, bias[c], activation, dy[c], dx[c])
+        dbias[c], dweight[c] = total, moment * inverse_std
+        if training:
+            offset, slope = scale * total / size, scale * moment * inverse_std**2 / size
+            _through_moments(x[c], mean, np.float32(offset), np.float32(slope), dx[c])
+
+
+@compiled
+def _moments(x: Array) -> tuple[float, float]:
+    """Return the mean and the biased variance, merging blocks as Chan et al. do."""
+    mean = squares = 0.0
+    for start in range(0, len(x), BLOCK):
+        block = x[start : start + BLOCK]
+        total = spread = residue = ZERO
+        for i in range(len(block)):
+            total += block[i]
+        centre = total / np.float32(len(block))
+        for i in range(len(block)):
+            residue += block[i] - centre
+            spread += (block[i] - centre) * (block[i] - centre)
+        shift, share = centre + residue / len(block) - mean, len(block) / (start + len(block))
+        mean += shift * share
+        squares += spread + shift * shift * start * share
+    return mean, squares / len(x)
+
+
+@compiled
+def _normalise(x: Array, mean: Any, scale: Any, bias: Any, activation: int, y: Array) -> None:
+    for i in range(len(x)):
+        y[i] = _activate((x[i] - mean) * scale + bias, activation)
+
+
+@compiled
+def _through_activation(
+    x: Array, mean: Any, scale: Any, bias: Any, activation: int, dy: Array, dx: Array
+) -> tuple[float, float]:
+    """Write dx for fixed statistics; return the sums of dz and of dz * (x - mean)."""
+    total = moment = 0.0
+    for start in range(0, len(x), BLOCK):
+        block_total = block_moment = ZERO
+        for i in range(np.uint64(start), np.uint64(min(start + BLOCK, len(x)))):
+            centred = x[i] - mean
+            dz = dy[i] * _slope(centred * scale + bias, activation)
+            block_total += dz
+            block_moment += dz * centred
+            dx[i] = dz * scale
+        total += block_total
+        moment += block_moment
+    return total, moment
+
+
+@compiled
+def _through_moments(x: Array, mean: Any, offset: Any, slope: Any, dx: Array) -> None:
+    for i in range(len(x)):
+        dx[i] -= offset + slope * (x[i] - mean)
+
+
+@inlined
+def _activate(z: Any, activation: int) -> Any:
+    """Every comparison is written so that NaN passes through."""
+    if activation == HARDSWISH:
+        gate = z * SIXTH + HALF
+        gate = ZERO if gate < ZERO else gate
+        return z * (ONE if gate > ONE else gate)
+    if activation == IDENTITY:
+        return z
+    z = ZERO if z < ZERO else z
+    ceiling = SIX if activation == RELU6 else np.float32(np.inf)
+    return ceiling if z > ceiling else z
+
+
+@inlined
+def _slope(z: Any, activation: int) -> Any:
+    if activation == HARDSWISH:
+        slope = ONE if z >= THREE else z * THIRD + HALF
+        return ZERO if z <= -THREE else slope
+    if activation == IDENTITY:
+        return ONE
+    ceiling = SIX if activation == RELU6 else np.float32(np.inf)
+    return ZERO if (z <= ZERO) | (z >= ceiling) else ONE
