@@ -1,0 +1,37 @@
+"""Argument checks that the KAN modules share."""
+
+import math
+from numbers import Integral, Real
+
+from torch import Tensor
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """Return ``value`` as an int, if it is a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    return int(value)
+
+
+def number_between(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
+    """Return ``value`` as a float, if it is finite and within the bounds."""
+    if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:
+        return float(value)
+    bounds = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    raise ValueError(f"{name} must be a finite number {bounds}, got {value!r}")
+
+
+def check_features(x: Tensor, features: int) -> None:
+    """Refuse an input whose last axis is not ``features`` long."""
+    if x.ndim == 0 or x.shape[-1] != features:
+        raise ValueError(f"x must have shape (..., {features}), got {tuple(x.shape)}")
+
+
+def sample_rows(x: Tensor) -> Tensor:
+    """Flatten the data that a model is to be adapted to, into (samples, features)."""
+    rows = x.detach().reshape(-1, x.shape[-1])
+    if len(rows) == 0:
+        raise ValueError(f"x must hold at least one sample, got shape {tuple(x.shape)}")
+    if not rows.isfinite().all():
+        raise ValueError("x holds NaN or infinite values; remove or impute them")
+    return rows

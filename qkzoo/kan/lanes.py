@@ -1,0 +1,144 @@
+"""A SIMD vector for numba kernels.
+
+A layer often has 1 to 30 outputs, and on loops that short LLVM's own vectoriser spends its time
+on alias checks and remainders. ``Lanes`` holds ``WIDTH`` floats and has ``+ - * /`` and ``>=``
+(which gives 1.0 or 0.0), also with a scalar on the right. It compiles for any CPU.
+
+Arrays are two-dimensional and C-contiguous, and no index is checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+WIDTH = 8
+_INT32 = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    """The numba type of ``WIDTH`` floats."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+
+
+def _vector(builder: Any, scalars: list[Any]) -> Any:
+    vector = ir.Constant(ir.VectorType(scalars[0].type, WIDTH), None)
+    for lane, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar, _INT32(lane))
+    return vector
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Point at array[row, column], which are the first three arguments."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    start = builder.mul(args[1], builder.extract_value(array.shape, 1))
+    return builder.gep(array.data, [builder.add(start, args[2])])
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """Read array[row, column : column + WIDTH]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        address = _address(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
+
+    return Lanes(array.dtype)(array, types.intp, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Write array[row, column : column + WIDTH]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args)
+        builder.store(args[3], builder.bitcast(address, args[3].type.as_pointer()), align=4)
+
+    return types.void(array, types.intp, types.intp, Lanes(array.dtype)), build
+
+
+@intrinsic
+def gather(_: Any, array: Any, row: Any, column: Any, offsets: Any) -> Any:
+    """Read array[row, column + offset] for each lane's whole-numbered offset."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        steps = builder.fptosi(args[3], ir.VectorType(_INT32, WIDTH))
+        lanes = [builder.extract_element(steps, _INT32(lane)) for lane in range(WIDTH)]
+        return _vector(builder, [builder.load(builder.gep(address, [step])) for step in lanes])
+
+    return Lanes(array.dtype)(array, types.intp, types.intp, offsets), build
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    """Copy a float into every lane."""
+    return Lanes(scalar)(scalar), lambda _, builder, __, args: _vector(builder, [args[0]] * WIDTH)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """Add up the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, half = args[0], WIDTH // 2
+        while half:
+            order = ir.Constant(ir.VectorType(_INT32, WIDTH), [i ^ half for i in range(WIDTH)])
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
+            half //= 2
+        return builder.extract_element(vector, _INT32(0))
+
+    return lanes.dtype(lanes), build
+
+
+@intrinsic
+def registers(_: Any, like: Any, size: Any) -> Any:
+    """Reserve ``len(size)`` vectors of an array's dtype, which LLVM can keep in registers."""
+    lanes = Lanes(like.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(lanes)
+        block = cgutils.alloca_once(builder, ir.ArrayType(vector, len(size)))
+        return builder.bitcast(block, vector.as_pointer())
+
+    return types.CPointer(lanes)(like, size), build
+
+
+def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            other = args[1] if right == left else _vector(builder, [args[1]] * WIDTH)
+            return emit(builder, args[0], other)
+
+        return left(left, left if right == left else left.dtype), build
+
+    @overload(symbol)
+    def choose(left: Any, right: Any) -> Any:
+        def implementation(left: Any, right: Any) -> Any:
+            return apply(left, right)
+
+        return implementation if isinstance(left, Lanes) else None
+
+
+_FUSE = ("contract",)
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define(operator.ge, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))

@@ -1,0 +1,269 @@
+"""The KAN layer: a learned function on every edge, summed at each output."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, cast, get_args
+
+import torch
+from torch import Tensor, nn
+
+from qkzoo.kan import grids
+from qkzoo.kan.bases import bspline, chebyshev, sine
+from qkzoo.kan.checks import check_features, number_between, sample_rows, whole_number
+from qkzoo.kan.edges import Weights, features, full_precision, sum_edges
+from qkzoo.kan.functions import SymbolicEdges
+from qkzoo.kan.fused import FusedSplines, can_fuse
+from qkzoo.kan.penalty import Penalty, layer_penalty
+
+Basis = Literal["bspline", "chebyshev", "sine"]
+
+
+@dataclass(frozen=True)
+class SymbolicEdge:
+    """The edge from ``input`` to ``output``, as c function(a x + b) + d."""
+
+    input: int
+    output: int
+    function: str
+    affine: tuple[float, ...]  # a, b, c, d
+
+
+class KANLayer(nn.Module):
+    """Maps (..., in_features) to (..., out_features), as ``nn.Linear`` does.
+
+    Each edge is mask (scale_base silu(x) + scale_spline curve(x)), as in Liu et al., "KAN:
+    Kolmogorov-Arnold Networks" (2024), and each output is the sum of its edges.
+
+    Args:
+        in_features: The number of inputs.
+        out_features: The number of outputs.
+        grid: A B-spline's number of cells, the Chebyshev degree, or the number of sine terms.
+        k: The degree of the B-splines.
+        basis: What the curves are made of. Chebyshev polynomials are taken of tanh(x).
+        grid_range: The interval that the B-splines' cells divide at first.
+        noise_scale: The size of the initial curves.
+
+    Attributes:
+        coef: The curves' coefficients, (inputs, terms, outputs).
+        scale_base, scale_spline: Parameters, (inputs, outputs).
+        knots: A buffer, (inputs, grid + 2k + 1). It has no columns for the other bases.
+        mask: A buffer, (inputs, outputs): 0 where an edge is pruned or symbolic.
+        bias: A buffer, (outputs,), which holds the means of pruned edges.
+        symbolic: The symbolic edges, by the name of their function.
+    """
+
+    coef: nn.Parameter
+    scale_base: nn.Parameter
+    scale_spline: nn.Parameter
+    knots: Tensor
+    mask: Tensor
+    bias: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        grid: int = 5,
+        k: int = 3,
+        basis: Basis = "bspline",
+        grid_range: tuple[float, float] = (-1.0, 1.0),
+        noise_scale: float = 0.3,
+    ) -> None:
+        super().__init__()
+        inputs = whole_number("in_features", in_features, 1)
+        outputs = whole_number("out_features", out_features, 1)
+        grid = whole_number("grid", grid, 1)
+        noise = number_between("noise_scale", noise_scale) / grid
+        if basis not in get_args(Basis):
+            raise ValueError(f"basis must be one of {', '.join(get_args(Basis))}, got {basis!r}")
+        if len(grid_range) != 2 or not -math.inf < grid_range[0] < grid_range[1] < math.inf:
+            raise ValueError(f"grid_range must be (low, high) with low < high, got {grid_range!r}")
+        self.k = whole_number("k", k, 0)
+        self.basis = basis
+
+        knots, terms = torch.empty(inputs, 0), grid + 1
+        if basis == "bspline":
+            inner = torch.linspace(*grid_range, grid + 1).expand(inputs, -1)
+            knots, terms = grids.extend(inner, self.k), grid + self.k
+        scale = inputs**-0.5
+        self.coef = nn.Parameter(noise * (torch.rand(inputs, terms, outputs) - 0.5))
+        self.scale_base = nn.Parameter(scale * (2 * torch.rand(inputs, outputs) - 1))
+        self.scale_spline = nn.Parameter(torch.full((inputs, outputs), scale))
+        self.register_buffer("knots", knots)
+        self.register_buffer("mask", torch.ones(inputs, outputs))
+        self.register_buffer("bias", torch.zeros(outputs))
+        self.symbolic = nn.ModuleDict()
+
+    @property
+    def in_features(self) -> int:
+        return self.coef.shape[0]
+
+    @property
+    def out_features(self) -> int:
+        return self.coef.shape[2]
+
+    @property
+    def grid(self) -> int:
+        return self.coef.shape[1] - (self.k if self.basis == "bspline" else 1)
+
+    @property
+    def live(self) -> Tensor:
+        """Which edges are not pruned, (inputs, outputs)."""
+        live = self.mask != 0
+        for group in self._groups():
+            live[group.ends.unbind(1)] = True
+        return live
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._run(x, measure=False)[0]
+
+    def forward_with_std(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the output, and each non-symbolic edge's standard deviation over the batch."""
+        y, std = self._run(x, measure=True)
+        return y, std
+
+    def forward_with_penalty(self, x: Tensor, penalty: Penalty) -> tuple[Tensor, Tensor]:
+        """Return the output and the regulariser's value, to be added to the loss."""
+        y, *std = self._run(x, measure=penalty.on_edges)
+        return y, layer_penalty(penalty, x, self.coef, *std)
+
+    def edge_outputs(self, x: Tensor) -> Tensor:
+        """Return each edge's own response: (..., inputs) -> (..., inputs, outputs)."""
+        x, knots, weights = self._operands(x)
+        with full_precision(x):
+            values = features(x, self._basis(x, knots))
+            edges = torch.einsum("...if,ifo->...io", values, weights.folded()).flatten(-2)
+        for group in self._groups():
+            index = group.ends[:, 0] * self.out_features + group.ends[:, 1]
+            edges = edges.index_add(-1, index.to(x.device), group(x))
+        return edges.reshape(*x.shape, self.out_features)
+
+    @torch.no_grad()
+    def update_grid(self, x: Tensor, uniformity: float = 0.02) -> None:
+        """Move the knots to the quantiles of x, keeping the curves there. Other bases have none.
+
+        Args:
+            x: Training inputs.
+            uniformity: From 0 for knots at the quantiles, to 1 for evenly spaced ones.
+        """
+        uniformity = number_between("uniformity", uniformity, 0, 1)
+        check_features(x, self.in_features)
+        rows = sample_rows(x)
+        if self.basis == "bspline":
+            self._move_knots(grids.adapted(self.knots, self.k, rows, uniformity), rows)
+
+    @torch.no_grad()
+    def refine(self, x: Tensor, grid: int) -> None:
+        """Change the grid's size, keeping the curves at x. ``coef`` becomes a new parameter."""
+        grid = whole_number("grid", grid, 1 if self.basis == "bspline" else self.grid)
+        check_features(x, self.in_features)
+        rows = sample_rows(x)
+        if self.basis == "bspline":
+            self._move_knots(grids.subdivided(self.knots, self.k, grid), rows)
+        else:
+            self.assign(coef=nn.functional.pad(self.coef, (0, 0, 0, grid - self.grid)))
+
+    def symbolic_edges(self) -> list[SymbolicEdge]:
+        """List the symbolic edges, with their present parameters."""
+        return [
+            SymbolicEdge(i, o, group.function, tuple(affine))
+            for group in self._groups()
+            for (i, o), affine in zip(group.ends.tolist(), group.affine.tolist(), strict=True)
+        ]
+
+    def set_symbolic_edges(self, edges: Iterable[SymbolicEdge]) -> None:
+        """Replace all symbolic edges. They add to the curves that ``mask`` leaves on."""
+        by_function: dict[str, list[SymbolicEdge]] = {}
+        for edge in edges:
+            by_function.setdefault(edge.function, []).append(edge)
+        groups = {}
+        for function, members in sorted(by_function.items()):
+            ends = torch.tensor([(edge.input, edge.output) for edge in members])
+            affine = self.coef.new_tensor([edge.affine for edge in members])
+            groups[function] = SymbolicEdges(function, ends, affine)
+        self.symbolic = nn.ModuleDict(groups)
+
+    @torch.no_grad()
+    def assign(self, **tensors: Tensor) -> None:
+        """Overwrite parameters and buffers by name; those whose shape changes are replaced."""
+        for name, tensor in tensors.items():
+            old = getattr(self, name)
+            if old.shape == tensor.shape:
+                old.copy_(tensor)
+                continue
+            new = old.new_empty(tensor.shape).copy_(tensor)
+            trained = isinstance(old, nn.Parameter)
+            setattr(self, name, nn.Parameter(new, old.requires_grad) if trained else new)
+
+    def keep(self, inputs: Tensor, outputs: Tensor) -> None:
+        """Shrink the layer to the inputs and outputs with these indices."""
+        new_input = {old: new for new, old in enumerate(inputs.tolist())}
+        new_output = {old: new for new, old in enumerate(outputs.tolist())}
+        self.set_symbolic_edges(
+            SymbolicEdge(new_input[edge.input], new_output[edge.output], edge.function, edge.affine)
+            for edge in self.symbolic_edges()
+            if edge.input in new_input and edge.output in new_output
+        )
+        per_edge = ("coef", "scale_base", "scale_spline", "mask")
+        self.assign(**{name: getattr(self, name)[inputs][..., outputs] for name in per_edge})
+        self.assign(knots=self.knots[inputs], bias=self.bias[outputs])
+
+    def extra_repr(self) -> str:
+        detail = f"k={self.k}" if self.basis == "bspline" else f"basis={self.basis}"
+        return f"{self.in_features}, {self.out_features}, grid={self.grid}, {detail}"
+
+    def _run(self, x: Tensor, measure: bool) -> tuple[Tensor, ...]:
+        given, stored = x.dtype, self.coef.dtype
+        x, knots, weights = self._operands(x)
+        rows = x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
+        if self.basis == "bspline" and can_fuse(rows, weights.coef):
+            y, *std = FusedSplines.apply(measure, knots, rows, *weights)
+        else:
+            with full_precision(x):
+                y, *std = sum_edges(rows, self._basis(rows, knots), weights, measure)
+        for group in self._groups():
+            y = y.index_add(1, group.ends[:, 1].to(y.device), group(rows))
+        if x.ndim != 2:
+            y = y.reshape(*x.shape[:-1], y.shape[1])
+        return y if y.dtype == stored else y.to(torch.promote_types(given, stored)), *std
+
+    def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, Weights]:
+        """Check x, and bring it, the knots and the weights to one dtype of at least 32 bits."""
+        weights = Weights(self.coef, self.scale_base, self.scale_spline, self.mask, self.bias)
+        check_features(x, weights.coef.shape[0])
+        given, stored = x.dtype, weights.coef.dtype
+        dtype = torch.float64 if torch.float64 in (given, stored) else torch.float32
+        if given == stored == dtype:
+            return x, self.knots, weights
+        return x.to(dtype), self.knots.to(dtype), Weights(*(w.to(dtype) for w in weights))
+
+    def _basis(self, x: Tensor, knots: Tensor) -> Tensor:
+        if self.basis == "bspline":
+            return bspline(x, knots, self.k)
+        return chebyshev(x.tanh(), self.grid) if self.basis == "chebyshev" else sine(x, self.grid)
+
+    def _groups(self) -> Iterable[SymbolicEdges]:
+        return cast(Iterable[SymbolicEdges], self.symbolic.values())
+
+    def _move_knots(self, knots: Tensor, x: Tensor) -> None:
+        self.assign(coef=grids.refit(self.coef, self.knots, knots, self.k, x), knots=knots)
+
+    def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *args: Any) -> None:
+        """Take on a checkpoint's grid size and symbolic edges, so that its tensors fit."""
+        coef = state.get(f"{prefix}coef")
+        if coef is not None and coef.shape[::2] == self.coef.shape[::2]:
+            growth = coef.shape[1] - self.coef.shape[1]
+            if growth:
+                knots = self.knots.shape[1] + growth if self.basis == "bspline" else 0
+                self.assign(coef=coef, knots=self.knots.new_zeros(self.in_features, knots))
+            start, end = f"{prefix}symbolic.", "._extra_state"
+            saved = [
+                SymbolicEdge(i, o, key[len(start) : -len(end)], (0, 0, 0, 0))
+                for key in state
+                if key.startswith(start) and key.endswith(end)
+                for i, o in state[key].tolist()
+            ]
+            if [e.function for e in saved] != [e.function for e in self.symbolic_edges()]:
+                self.set_symbolic_edges(saved)
+        super()._load_from_state_dict(state, prefix, *args)
