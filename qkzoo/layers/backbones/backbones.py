@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from qkzoo.layers.backbones.catalogue import create, first_line
+from qkzoo.layers.backbones.catalogue import create, unfit
 from qkzoo.layers.backbones.layers import is_single_value
 from qkzoo.layers.backbones.stacking import stack
 
@@ -39,12 +39,12 @@ class Backbones(nn.Module):
         if len(shape) != 3 or min(shape) < 1:
             raise ValueError(f"input_shape is {shape}; backbones take (channels, height, width)")
         if isinstance(name, str):
-            members = [create(name, shape, pretrained) for _ in range(count)]
+            members = create(name, count, shape, pretrained)
         else:
             members, name = list(name), type(name[0]).__name__
         example = next(members[0].parameters(), torch.empty(0)).new_zeros(2, *shape)
-        self.count, self.channels = count, shape[0]
-        self.num_features = count * _count_features(name, members[0], example)
+        self.count, self.channels = len(members), shape[0]
+        self.num_features = self.count * _count_features(name, members[0], example)
         merged = stack(members, example)
         self.stacked = merged is not None
         self.networks = nn.ModuleList(members if merged is None else [merged])
@@ -63,10 +63,12 @@ class Backbones(nn.Module):
 
     def feature_maps(self, images: Tensor) -> Tensor:
         """Return the last maps before pooling, as (B, count, channels, h, w)."""
-        maps = self._run(self._checked(images), lambda network: network.forward_features)
-        if maps.ndim != 4 or getattr(self.networks[0], "output_fmt", "NCHW") != "NCHW":
-            raise ValueError("this backbone has no convolutional feature maps; choose a CNN")
-        return maps.unflatten(1, (self.count, -1))
+        first = self.networks[0]
+        if hasattr(first, "forward_features") and getattr(first, "output_fmt", "NCHW") == "NCHW":
+            maps = self._run(self._checked(images), lambda network: network.forward_features)
+            if maps.ndim == 4:
+                return maps.unflatten(1, (self.count, -1))
+        raise ValueError(f"backbone {type(first).__name__} has no feature maps; choose a CNN")
 
     def pool(self, maps: Tensor) -> Tensor:
         """Finish the forward pass from ``feature_maps``, for gradients with respect to them."""
@@ -83,7 +85,7 @@ class Backbones(nn.Module):
             if self.training and x.shape[0] == 1:
                 context.enter_context(_running_statistics_for_single_values(self))
             if self.stacked:
-                return method(self.networks[0])(x.flatten(1, 2)).contiguous()
+                return method(self.networks[0])(x.flatten(1, 2))
             shares = zip(self.networks, x.unbind(1), strict=True)
             return torch.cat([method(network)(share) for network, share in shares], dim=1)
 
@@ -93,11 +95,8 @@ def _count_features(name: str, member: nn.Module, example: Tensor) -> int:
     try:
         with torch.no_grad():
             features: Tensor = member.eval()(example)
-    except (RuntimeError, AssertionError, ValueError) as error:
-        raise ValueError(
-            f"backbone {name!r} cannot take images of shape {tuple(example.shape[1:])} "
-            f"({first_line(error)}); use larger images, or a backbone such as 'small_cnn'"
-        ) from error
+    except (RuntimeError, AssertionError, ValueError, IndexError, ZeroDivisionError) as error:
+        raise unfit(name, tuple(example.shape[1:]), error) from error
     finally:
         for layer, mode in modes.items():
             layer.training = mode

@@ -1,134 +1,191 @@
-"""Grouped convolution on the CPU as batched matrix products, a cache-sized band at a time."""
+"""Grouped convolution on the CPU, by unfolding one band of the output at a time (im2col).
 
-from collections.abc import Iterator
-from typing import Any
+A thread unfolds a band and multiplies it while it is in that core's own cache. Unfolding for a
+BLAS call, whose threads then fetch the patches from other cores, is about half as fast.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numba import prange
-from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from qkzoo.jit import Kernel, compiled
-from qkzoo.layers.backbones.planes import Array, batch_last, empty, empty_maps, planes
-from qkzoo.layers.backbones.windows import Sweep, runs
+from qkzoo.layers.backbones.matmul import LANES, multiply, workspace
+from qkzoo.layers.backbones.memory import Array, empty
+from qkzoo.layers.backbones.operation import Gradients
+from qkzoo.layers.backbones.windows import Sweep, bands
 
-BAND_VALUES = 1 << 20  # unfolded inputs of one band, over all groups
-BAND_COLUMNS = 256  # narrower products run below full speed
+BAND_VALUES = 1 << 16  # what a band's patches and outputs may hold, to stay in a core's cache
+BAND_WIDTHS = 4 * LANES, 64 * LANES  # least and most
+BLOCK_ROWS = 32, 256  # of patches in one task of the backward pass: least worth a thread, and most
 
 
-class PointwiseConvolution(torch.autograd.Function):
-    """A 1x1 convolution of stride 1: the planes are already the matrix to multiply."""
+@dataclass(frozen=True)
+class DenseConvolution:
+    groups: int
+    sweep: Sweep
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, groups: int) -> Tensor:
-        x, weight = batch_last(x), weight.contiguous()
-        y = empty_maps(len(x), len(weight), *x.shape[2:])
-        torch.bmm(_filters(weight, groups), _matrices(x, groups), out=_matrices(y, groups))
-        ctx.save_for_backward(x, weight)
-        ctx.groups = groups
+    def forward(self, x: Array, weight: Array) -> Array:
+        y = empty(len(weight), *self.sweep.output_size, x.shape[3])
+        filters = torch.from_numpy(weight).flatten(2)
+        if len(self.sweep.taps) < filters.shape[2]:
+            filters = filters[:, :, self.sweep.taps]
+        w = filters.reshape(self.groups, len(weight) // self.groups, -1).numpy()
+        threads = torch.get_num_threads()
+        share = min(y[0].size, self.groups * y[0].size // threads + 1)
+        width = _band_width(w.shape[1] + w.shape[2], share)
+        plan = bands(self.sweep, x.shape[3], width)
+        _forward(self._grouped(x), w, *plan, width, threads, self._grouped(y))
         return y
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        (x, weight), groups = ctx.saved_tensors, ctx.groups
-        dy, dx, dweight = _matrices(batch_last(dy), groups), None, None
-        if ctx.needs_input_grad[1]:
-            dweight = torch.from_numpy(empty(*weight.shape))
-            torch.bmm(dy, _matrices(x, groups).mT, out=_filters(dweight, groups))
-        if ctx.needs_input_grad[0]:
-            dx = empty_maps(*x.shape)
-            torch.bmm(_filters(weight, groups).mT, dy, out=_matrices(dx, groups))
-        return dx, dweight, None
+    def backward(self, needed: tuple[bool, ...], dy: Array, x: Array, weight: Array) -> Gradients:
+        dx, dweight = empty(*x.shape), empty(*weight.shape)
+        shape = self.groups, len(weight) // self.groups, weight.shape[1], -1
+        rows = shape[2] * len(self.sweep.taps)
+        width = _band_width(2 * shape[1] + min(rows, BLOCK_ROWS[1]), dy[0].size)
+        plan = *bands(self.sweep, x.shape[3], width), width, self.sweep.taps
+        inputs = self._grouped(x), weight.reshape(shape), self._grouped(dy)
+        gradients = self._grouped(dx), dweight.reshape(shape)
+        _backward(*inputs, *gradients, *plan, min(shape[2], self._blocks(rows)), needed)
+        return dx if needed[0] else None, dweight if needed[1] else None
+
+    def _grouped(self, maps: Array) -> Array:
+        return maps.reshape(self.groups, len(maps) // self.groups, -1)
+
+    def _blocks(self, rows: int) -> int:
+        """How many tasks share a group's input channels, so that the threads get equal work."""
+        blocks = -(-rows // BLOCK_ROWS[1])
+        while self.groups * blocks % torch.get_num_threads() and rows // blocks > BLOCK_ROWS[0]:
+            blocks += 1
+        return blocks
 
 
-class DenseConvolution(torch.autograd.Function):
-    """Any other convolution, by unfolding the taps that reach the map (im2col)."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, groups: int, sweep: Sweep) -> Tensor:
-        x, w = batch_last(x), weight.flatten(2)
-        if len(sweep.taps) < w.shape[2]:
-            w = w[:, :, sweep.taps]
-        w = _filters(w.contiguous(), groups)  # (groups, outputs, inputs * taps)
-        y = empty_maps(len(x), len(weight), *sweep.output_size)
-        inputs, outputs = planes(x), _matrices(y, groups)
-        for band, table, patches, matrices in _bands(x, groups, sweep):
-            _unfold(inputs, table, patches)
-            torch.bmm(w, matrices, out=outputs[:, :, band])
-        ctx.save_for_backward(x, w)
-        ctx.sweep, ctx.weight_shape = sweep, weight.shape
-        return y
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
-        (x, w), sweep, shape = ctx.saved_tensors, ctx.sweep, ctx.weight_shape
-        dy = _matrices(batch_last(dy), len(w))
-        dx = empty_maps(*x.shape).zero_() if ctx.needs_input_grad[0] else None
-        dw = torch.from_numpy(empty(*w.shape)) if ctx.needs_input_grad[1] else None
-        for band, table, patches, matrices in _bands(x, len(w), sweep):
-            if dw is not None:
-                _unfold(planes(x), table, patches)
-                dw.baddbmm_(dy[:, :, band], matrices.mT, beta=band.start > 0)
-            if dx is not None:
-                torch.bmm(w.mT, dy[:, :, band], out=matrices)
-                _fold(planes(dx), table, patches)
-        if dw is not None and dw.numel() < shape.numel():
-            reached, dw = dw, torch.from_numpy(empty(*shape)).zero_()
-            dw.flatten(2)[:, :, sweep.taps] = reached.view(*shape[:2], -1)
-        return dx, None if dw is None else dw.view(shape), None, None
-
-
-def _matrices(x: Tensor, groups: int) -> Tensor:
-    """View maps as (groups, channels of a group, H * W * B)."""
-    return torch.from_numpy(planes(x).reshape(groups, x.shape[1] // groups, -1))
-
-
-def _filters(weight: Tensor, groups: int) -> Tensor:
-    return weight.view(groups, len(weight) // groups, -1)
-
-
-def _bands(x: Tensor, groups: int, sweep: Sweep) -> Iterator[tuple[slice, Array, Array, Tensor]]:
-    """Yield each band's output columns, its runs, and room for its patches in two shapes."""
-    (batch, channels), (taps, pixels) = x.shape[:2], sweep.sources.shape
-    step = min(pixels, -(-max(BAND_COLUMNS, BAND_VALUES // (channels * taps)) // batch))
-    room = empty(channels * taps * step * batch)
-    for first in range(0, pixels, step):
-        last = min(first + step, pixels)
-        columns = (last - first) * batch
-        patches = room[: channels * taps * columns].reshape(channels, taps, columns)
-        matrices = torch.from_numpy(patches.reshape(groups, -1, columns))
-        yield slice(first * batch, last * batch), runs(sweep, batch, first, last), patches, matrices
+def _band_width(rows: int, columns: int) -> int:
+    width = min(max(BAND_VALUES // rows, BAND_WIDTHS[0]), BAND_WIDTHS[1], columns)
+    return -(-width // LANES) * LANES
 
 
 @Kernel
+def _forward(
+    x: Array, w: Array, runs: Array, bounds: Array, width: int, threads: int, y: Array
+) -> None:
+    tasks = len(x) * (len(bounds) - 1)
+    for thread in prange(threads):
+        first = np.int64(thread) * tasks
+        _forward_bands(x, w, runs, bounds, width, first // threads, (first + tasks) // threads, y)
+
+
+@Kernel
+def _backward(
+    x: Array,
+    w: Array,
+    dy: Array,
+    dx: Array,
+    dw: Array,
+    runs: Array,
+    bounds: Array,
+    width: int,
+    taps: Array,
+    blocks: int,
+    needed: tuple[bool, bool],
+) -> None:
+    """Each task owns a block of input channels, so that no two write the same gradient."""
+    needs_dx, needs_dw = needed
+    for task in prange(len(x) * blocks):
+        group, block = divmod(np.int64(task), blocks)
+        first, last = block * x.shape[1] // blocks, (block + 1) * x.shape[1] // blocks
+        if needs_dw:
+            patches = x[group, first:last], runs, bounds, width
+            _weight_gradient(*patches, dy[group], taps, first, dw[group])
+        if needs_dx:
+            patches = dx[group, first:last], runs, bounds, width
+            _input_gradient(*patches, dy[group], taps, first, w[group])
+
+
+@compiled
+def _forward_bands(
+    x: Array, w: Array, runs: Array, bounds: Array, width: int, first: int, last: int, y: Array
+) -> None:
+    """x and y are (groups, channels, plane); w is (groups, outputs, inputs * taps)."""
+    patches, product = workspace(w.shape[2], width), workspace(w.shape[1], width)
+    for task in range(first, last):
+        group, band = divmod(task, len(bounds) - 1)
+        columns, start = min(width, y.shape[2] - band * width), np.uint64(band * width)
+        _unfold(x[group], runs[bounds[band] : bounds[band + 1]], patches)
+        multiply(w[group], patches, product, w.shape[2], columns, np.bool_(False))
+        for output in range(len(product)):
+            for i in range(np.uint64(columns)):
+                y[group, output, start + i] = product[output, i]
+
+
+@compiled
+def _weight_gradient(
+    x: Array, runs: Array, bounds: Array, width: int, dy: Array, taps: Array, first: int, dw: Array
+) -> None:
+    """Fill (outputs, inputs, kernel) dw for x's channels, which start at input ``first``."""
+    rows, outputs = len(x) * len(taps), len(dy)
+    patches, total = workspace(rows, width), workspace(rows, outputs)
+    upstream = workspace(width, outputs)
+    for band in range(len(bounds) - 1):
+        columns, start = min(width, dy.shape[1] - band * width), np.uint64(band * width)
+        for output in range(outputs):
+            for i in range(np.uint64(columns)):
+                upstream[i, output] = dy[output, start + i]
+        _unfold(x, runs[bounds[band] : bounds[band + 1]], patches)
+        multiply(patches, upstream, total, columns, outputs, np.bool_(True))
+    for output in range(outputs):
+        for c in range(len(x)):
+            for position in range(dw.shape[2]):
+                dw[output, first + c, position] = 0
+            for tap in range(len(taps)):
+                dw[output, first + c, taps[tap]] = total[c * len(taps) + tap, output]
+
+
+@compiled
+def _input_gradient(
+    dx: Array, runs: Array, bounds: Array, width: int, dy: Array, taps: Array, first: int, w: Array
+) -> None:
+    """Fill dx, whose channels start at input ``first`` of (outputs, inputs, kernel) w."""
+    rows, outputs = len(dx) * len(taps), len(dy)
+    patches, filters = workspace(rows, width), workspace(rows, outputs)
+    upstream = workspace(outputs, width)
+    for output in range(outputs):
+        for c in range(len(dx)):
+            for tap in range(len(taps)):
+                filters[c * len(taps) + tap, output] = w[output, first + c, taps[tap]]
+    for c in range(len(dx)):
+        for i in range(dx.shape[1]):
+            dx[c, i] = 0
+    for band in range(len(bounds) - 1):
+        columns, start = min(width, dy.shape[1] - band * width), np.uint64(band * width)
+        for output in range(outputs):
+            for i in range(np.uint64(columns)):
+                upstream[output, i] = dy[output, start + i]
+        multiply(filters, upstream, patches, outputs, columns, np.bool_(False))
+        _fold(dx, runs[bounds[band] : bounds[band + 1]], patches)
+
+
+@compiled
 def _unfold(x: Array, runs: Array, patches: Array) -> None:
-    for c in prange(len(x)):
-        _unfold_plane(c, x, runs, patches)
+    """Fill (channels * taps, columns) patches from (channels, plane) maps."""
+    taps = np.uint64(len(patches) // len(x))
+    for c in range(np.uint64(len(x))):
+        for row in range(c * taps, c * taps + taps):
+            for i in range(patches.shape[1]):
+                patches[row, i] = 0
+        for run in range(len(runs)):
+            row, target, source = c * taps + runs[run, 0], runs[run, 1], runs[run, 2]
+            for i in range(runs[run, 3]):
+                patches[row, target + i] = x[c, source + i]
 
 
-@Kernel
+@compiled
 def _fold(dx: Array, runs: Array, patches: Array) -> None:
-    for c in prange(len(dx)):
-        _fold_plane(c, dx, runs, patches)
-
-
-@compiled
-def _unfold_plane(c: int, x: Array, runs: Array, patches: Array) -> None:
-    for tap in range(patches.shape[1]):
-        for i in range(patches.shape[2]):
-            patches[c, tap, i] = np.float32(0)
-    for run in range(len(runs)):
-        tap, target, source = runs[run, 0], runs[run, 1], runs[run, 2]
-        for i in range(runs[run, 3]):
-            patches[c, tap, target + i] = x[c, source + i]
-
-
-@compiled
-def _fold_plane(c: int, dx: Array, runs: Array, patches: Array) -> None:
-    for run in range(len(runs)):
-        tap, target, source = runs[run, 0], runs[run, 1], runs[run, 2]
-        for i in range(runs[run, 3]):
-            dx[c, source + i] += patches[c, tap, target + i]
+    """Add the patches back to the pixels that ``_unfold`` takes them from."""
+    taps = np.uint64(len(patches) // len(dx))
+    for c in range(np.uint64(len(dx))):
+        for run in range(len(runs)):
+            row, target, source = c * taps + runs[run, 0], runs[run, 1], runs[run, 2]
+            for i in range(runs[run, 3]):
+                dx[c, source + i] += patches[row, target + i]

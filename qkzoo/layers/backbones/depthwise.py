@@ -1,37 +1,31 @@
 """Depthwise convolution on the CPU, one channel's plane at a time."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numba import prange
-from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from qkzoo.jit import Kernel, compiled
-from qkzoo.layers.backbones.planes import Array, batch_last, empty, empty_maps, planes
+from qkzoo.layers.backbones.memory import Array, empty
+from qkzoo.layers.backbones.operation import Gradients, launch, planes
 from qkzoo.layers.backbones.windows import Sweep, runs
 
 
-class DepthwiseConvolution(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, sweep: Sweep) -> Tensor:
-        x, weight = batch_last(x), weight.contiguous()
-        batch, channels = x.shape[:2]
-        y = empty_maps(batch, channels, *sweep.output_size)
-        ctx.taps, ctx.runs = sweep.taps, runs(sweep, batch)
-        _forward(planes(x), weight.numpy().reshape(channels, -1), ctx.taps, ctx.runs, planes(y))
-        ctx.save_for_backward(x, weight)
+@dataclass(frozen=True)
+class DepthwiseConvolution:
+    sweep: Sweep
+
+    def forward(self, x: Array, weight: Array) -> Array:
+        y = empty(len(x), *self.sweep.output_size, x.shape[3])
+        table = runs(self.sweep, x.shape[3])
+        launch(_forward, planes(x), planes(weight), self.sweep.taps, table, planes(y))
         return y
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, None]:
-        x, weight = ctx.saved_tensors
-        w = weight.numpy().reshape(x.shape[1], -1)
-        dx, dw = empty_maps(*x.shape), empty(*w.shape)
-        _backward(planes(x), w, ctx.taps, ctx.runs, planes(batch_last(dy)), planes(dx), dw)
-        return dx, torch.from_numpy(dw.reshape(weight.shape)), None
+    def backward(self, needed: tuple[bool, ...], dy: Array, x: Array, weight: Array) -> Gradients:
+        dx, dweight = empty(*x.shape), empty(*weight.shape)
+        inputs = planes(x), planes(weight), self.sweep.taps, runs(self.sweep, x.shape[3])
+        launch(_backward, *inputs, planes(dy), planes(dx), planes(dweight))
+        return dx, dweight
 
 
 @Kernel

@@ -1,16 +1,19 @@
 """The layers of a stacked network: kernels for float32 on the CPU, and torch everywhere else."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from qkzoo.layers.backbones.dense import DenseConvolution, PointwiseConvolution
+from qkzoo.layers.backbones.dense import DenseConvolution
 from qkzoo.layers.backbones.depthwise import DepthwiseConvolution
 from qkzoo.layers.backbones.normalisation import ACTIVATIONS, IDENTITY, NormActivation
-from qkzoo.layers.backbones.planes import kernels_apply
+from qkzoo.layers.backbones.operation import Operation, kernels_apply, run
+from qkzoo.layers.backbones.pointwise import PointwiseConvolution
 from qkzoo.layers.backbones.pooling import MaxPooling
-from qkzoo.layers.backbones.windows import Pair, Window, sweep
+from qkzoo.layers.backbones.windows import Pair, Sweep, Window, sweep
 
 
 class StackedConv(nn.Conv2d):
@@ -32,18 +35,20 @@ class StackedConv(nn.Conv2d):
         _concatenate(members, into=self)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not kernels_apply(x, self.weight):
+        weight, bias = self.weight, self.bias
+        if not kernels_apply(x, weight):
             return super().forward(x)
-        if x.shape[1] != self.in_channels:
+        y = run(self._operation(x), x, weight)
+        return y if bias is None else y.add_(bias.view(-1, 1, 1))
+
+    def _operation(self, x: Tensor) -> Operation:
+        if x.shape[1] != self.in_channels:  # The kernels check no bounds.
             raise RuntimeError(f"expected {self.in_channels} channels, received {x.shape[1]}")
-        y: Tensor
         if self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0):
-            y = PointwiseConvolution.apply(x, self.weight, self.groups)
-        elif self.groups == self.in_channels == self.out_channels:
-            y = DepthwiseConvolution.apply(x, self.weight, sweep(_window(self, x)))
-        else:
-            y = DenseConvolution.apply(x, self.weight, self.groups, sweep(_window(self, x)))
-        return y if self.bias is None else y.add_(self.bias.view(-1, 1, 1))
+            return PointwiseConvolution(self.groups)
+        if self.groups == self.in_channels == self.out_channels:
+            return DepthwiseConvolution(_sweep(self, x))
+        return DenseConvolution(self.groups, _sweep(self, x))
 
 
 class StackedNorm(nn.Module):
@@ -61,28 +66,24 @@ class StackedNorm(nn.Module):
         _concatenate(members, into=self.norm)
 
     def forward(self, x: Tensor) -> Tensor:
-        norm, y = self.norm, x
-        if type(norm) is not nn.BatchNorm2d or not kernels_apply(x, norm.weight):
-            y = self.activation(norm(x))
-            return y
-        running = norm.running_mean, norm.running_var
-        momentum = _count_batch(norm) if norm.training and not is_single_value(x) else None
-        fused = ACTIVATIONS.get(type(self.activation), IDENTITY)
-        y = NormActivation.apply(x, norm.weight, norm.bias, running, momentum, norm.eps, fused)
-        return self.activation(y) if fused == IDENTITY else y
+        norm, activation = self.norm, self.activation
+        fused = IDENTITY
+        if type(norm) is nn.BatchNorm2d and kernels_apply(x, norm.weight):
+            fused = ACTIVATIONS.get(type(activation), IDENTITY)
+            x = run(_normalisation(norm, x, fused), x, norm.weight, norm.bias)
+        else:
+            x = norm(x)
+        return activation(x) if fused == IDENTITY else x
 
 
 class StackedMaxPool(nn.MaxPool2d):
     def __init__(self, pool: nn.MaxPool2d) -> None:
-        super().__init__(pool.kernel_size, pool.stride, pool.padding, pool.dilation)
+        sizes = pool.kernel_size, pool.stride, pool.padding, pool.dilation
+        kernel, stride, padding, dilation = map(_pair, sizes)
+        super().__init__(kernel, stride, padding, dilation)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor
-        if kernels_apply(x):
-            y = MaxPooling.apply(x, sweep(_window(self, x)))
-        else:
-            y = super().forward(x)
-        return y
+        return run(MaxPooling(_sweep(self, x)), x) if kernels_apply(x) else super().forward(x)
 
 
 def is_single_value(x: Tensor) -> bool:
@@ -90,10 +91,18 @@ def is_single_value(x: Tensor) -> bool:
     return x.numel() == x.shape[1]
 
 
-def _count_batch(norm: nn.BatchNorm2d) -> float:
-    """Count a training batch, and return its weight in the running statistics."""
-    batches = norm.get_buffer("num_batches_tracked").add_(1)
-    return 1 / int(batches) if norm.momentum is None else norm.momentum
+def _normalisation(norm: Any, x: Tensor, activation: int) -> NormActivation:
+    """Describe a call of a BatchNorm, and count its batch."""
+    if x.shape[1] != norm.num_features:
+        raise RuntimeError(f"expected {norm.num_features} channels, received {x.shape[1]}")
+    training, momentum = norm.training and not is_single_value(x), 0.0
+    if training:
+        batches = norm.num_batches_tracked.numpy()
+        batches += 1
+        momentum = 1 / int(batches) if norm.momentum is None else float(norm.momentum)
+    running = norm.running_mean.numpy(), norm.running_var.numpy()
+    moments = np.empty((norm.num_features, 2), np.float32)
+    return NormActivation(activation, training, *running, momentum, norm.eps, moments)
 
 
 def _concatenate(members: Sequence[nn.Module], into: nn.Module) -> None:
@@ -105,9 +114,9 @@ def _concatenate(members: Sequence[nn.Module], into: nn.Module) -> None:
         setattr(into, name, nn.Parameter(joined, first.requires_grad) if is_parameter else joined)
 
 
-def _window(layer: nn.Conv2d | nn.MaxPool2d, x: Tensor) -> Window:
-    geometry = x.shape[2:], layer.kernel_size, layer.stride, layer.padding, layer.dilation
-    return Window(*map(_pair, geometry))
+def _sweep(layer: Any, x: Tensor) -> Sweep:
+    size = x.shape[2], x.shape[3]
+    return sweep(Window(size, layer.kernel_size, layer.stride, layer.padding, layer.dilation))
 
 
 def _pair(value: int | str | Sequence[int]) -> Pair:

@@ -1,15 +1,15 @@
 """BatchNorm and the activation after it on the CPU, one channel's plane at a time."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numba import prange
-from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
+from torch import nn
 
 from qkzoo.jit import Kernel, compiled, inlined
-from qkzoo.layers.backbones.planes import Array, batch_last, empty_maps, planes
+from qkzoo.layers.backbones.memory import Array, empty
+from qkzoo.layers.backbones.operation import Gradients, launch, planes
 
 IDENTITY, RELU, RELU6, HARDSWISH = range(4)
 ACTIVATIONS: dict[type, int] = {
@@ -24,37 +24,32 @@ SIXTH, THREE = np.float32([1 / 6, 3])
 BLOCK = 4096  # Sums run in float32 within a block of this many values, and in float64 across.
 
 
-class NormActivation(torch.autograd.Function):
-    """Normalises with the batch's statistics, and tracks them, unless ``momentum`` is None."""
+@dataclass(frozen=True)
+class NormActivation:
+    """In training, normalises with the batch's statistics and updates the running ones."""
 
-    @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        running: tuple[Tensor, Tensor],
-        momentum: float | None,
-        eps: float,
-        activation: int,
-    ) -> Tensor:
-        x, y = batch_last(x), empty_maps(*x.shape)
-        ctx.training, ctx.activation = momentum is not None, activation
-        ctx.moments = np.empty((x.shape[1], 2), np.float32)  # mean, 1 / standard deviation
-        affine = weight.numpy(), bias.numpy()
-        tracking = running[0].numpy(), running[1].numpy(), float(momentum or 0), eps
-        _forward(planes(x), *affine, ctx.moments, ctx.training, activation, *tracking, planes(y))
-        ctx.save_for_backward(x, weight, bias)
+    activation: int
+    training: bool
+    running_mean: Array
+    running_var: Array
+    momentum: float
+    eps: float
+    moments: Array  # (C, 2): room for the mean and 1 / standard deviation that forward used
+
+    def forward(self, x: Array, weight: Array, bias: Array) -> Array:
+        y = empty(*x.shape)
+        inputs = planes(x), weight, bias, self.moments, self.training, self.activation
+        tracking = self.running_mean, self.running_var, self.momentum, self.eps
+        launch(_forward, *inputs, *tracking, planes(y))
         return y
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, bias = ctx.saved_tensors
-        dx, dweight, dbias = empty_maps(*x.shape), torch.empty_like(weight), torch.empty_like(bias)
-        inputs = planes(x), weight.numpy(), bias.numpy(), ctx.moments, ctx.training, ctx.activation
-        _backward(*inputs, planes(batch_last(dy)), planes(dx), dweight.numpy(), dbias.numpy())
-        return dx, dweight, dbias, None, None, None, None
+    def backward(
+        self, needed: tuple[bool, ...], dy: Array, x: Array, weight: Array, bias: Array
+    ) -> Gradients:
+        dx, dweight, dbias = empty(*x.shape), np.empty_like(weight), np.empty_like(bias)
+        inputs = planes(x), weight, bias, self.moments, self.training, self.activation
+        launch(_backward, *inputs, planes(dy), planes(dx), dweight, dbias)
+        return dx, dweight, dbias
 
 
 @Kernel

@@ -7,7 +7,7 @@ every operation is known to be of those kinds; the merged network runs the membe
 
 import copy
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -31,35 +31,40 @@ def stack(members: Sequence[nn.Module], example: Tensor) -> nn.Module | None:
     if not _alike(members):
         return None
     network = copy.deepcopy(members[0])
-    try:
-        graphs = [_Tracer().trace(network.train(mode)) for mode in (True, False)]
-    except Exception:  # Tracing runs foreign code, which fails in any way on a symbolic input.
+    graphs = _trace(network)
+    if not graphs or not all(_keeps_members_apart(network, graph, example) for graph in graphs):
         return None
-    if not all(_keeps_members_apart(network, graph, example) for graph in graphs):
+    _merge_layers(network, members, _activations_after_norms(network, graphs))
+    # A forward that reads a layer's width, to scale by it for instance, has now changed.
+    if list(map(str, _trace(network))) != list(map(str, graphs)):
         return None
-    for path, layer in list(network.named_modules()):
-        layer.training = members[0].get_submodule(path).training
-    followers = _activations_after_norms(network, graphs)
-    for path, layer in list(_leaves(network)):
-        peers: list[Any] = [member.get_submodule(path) for member in members]
-        merged: nn.Module
-        if isinstance(layer, nn.Conv2d):
-            merged = StackedConv(peers)
-        elif path in followers:
-            merged = StackedNorm(peers, network.get_submodule(followers[path]))
-            network.set_submodule(followers[path], nn.Identity())
-        elif isinstance(layer, nn.BatchNorm2d):
-            merged = StackedNorm(peers, getattr(layer, "act", nn.Identity()))
-        elif isinstance(layer, nn.MaxPool2d) and not layer.ceil_mode:
-            merged = StackedMaxPool(layer)
-        else:
-            continue
-        network.set_submodule(path, merged.train(layer.training))
+    modes = {path: layer.training for path, layer in members[0].named_modules()}
+    for path, layer in network.named_modules():
+        if path in modes:
+            layer.train(modes[path])
     return network
 
 
+def _merge_layers(
+    network: nn.Module, members: Sequence[nn.Module], followers: dict[str, str]
+) -> None:
+    for path, layer in list(network.named_modules()):
+        if not _is_stackable(layer):
+            continue
+        peers: list[Any] = [member.get_submodule(path) for member in members]
+        if isinstance(layer, nn.Conv2d):
+            network.set_submodule(path, StackedConv(peers))
+        elif path in followers:
+            network.set_submodule(path, StackedNorm(peers, network.get_submodule(followers[path])))
+            network.set_submodule(followers[path], nn.Identity())
+        elif isinstance(layer, nn.BatchNorm2d):
+            network.set_submodule(path, StackedNorm(peers, getattr(layer, "act", nn.Identity())))
+        elif isinstance(layer, nn.MaxPool2d) and not layer.ceil_mode:
+            network.set_submodule(path, StackedMaxPool(layer))
+
+
 def _alike(members: Sequence[nn.Module]) -> bool:
-    """Whether the members differ in their tensors' values only, share none, and have no hooks."""
+    """Whether the members differ in tensor values only, share nothing, and have no hooks."""
     internals = set(vars(nn.Module())) - {"training"}
 
     def outline(member: nn.Module) -> list[object]:
@@ -74,23 +79,29 @@ def _alike(members: Sequence[nn.Module]) -> bool:
         return [layers, tensors]
 
     together = nn.ModuleList(members)
-    tensors = together.state_dict(keep_vars=True).values()
+    layers = [layer for _, layer in together.named_modules(remove_duplicate=False)]
+    parts = [*layers, *together.state_dict(keep_vars=True).values()]
     hooks = [name for name in internals if name.endswith("_hooks")]
     first = outline(members[0])
     return (
-        len(set(map(id, tensors))) == len(tensors)
-        and not any(vars(layer)[name] for layer in together.modules() for name in hooks)
+        len(set(map(id, parts))) == len(parts)
+        and not any(vars(layer)[name] for layer in layers for name in hooks)
         and all(outline(member) == first for member in members[1:])
     )
 
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, nn.BatchNorm2d) or super().is_leaf_module(m, module_qualified_name)
+        whole = nn.BatchNorm2d, StackedConv, StackedNorm, StackedMaxPool
+        return isinstance(m, whole) or super().is_leaf_module(m, module_qualified_name)
 
 
-def _leaves(network: nn.Module) -> Iterator[tuple[str, nn.Module]]:
-    return ((path, layer) for path, layer in network.named_modules() if _is_stackable(layer))
+def _trace(network: nn.Module) -> list[fx.Graph]:
+    """Return the training graph and the eval graph, or neither. Leaves the network in eval mode."""
+    try:
+        return [_Tracer().trace(network.train(mode)) for mode in (True, False)]
+    except Exception:  # Tracing runs foreign code, which fails in any way on a symbolic input.
+        return []
 
 
 def _keeps_members_apart(network: nn.Module, graph: fx.Graph, example: Tensor) -> bool:
@@ -107,7 +118,7 @@ def _keeps_members_apart(network: nn.Module, graph: fx.Graph, example: Tensor) -
         # Broadcasting over channels would mix members; so would a layer that took them for rows.
         if len({(x.ndim, x.shape[1]) for x in inputs}) > 1:
             return False
-        if _layer(network, node).__class__ in POOLS and inputs[0].ndim != 4:
+        if type(_layer(network, node)) in POOLS and inputs[0].ndim != 4:
             return False
     return True
 
@@ -121,7 +132,7 @@ def _is_channelwise(network: nn.Module, node: fx.Node) -> bool:
         if node.target in ("flatten", torch.flatten):
             return node.args[1:] == (1,) and not node.kwargs
         return node.target in ELEMENTWISE
-    return node.op in ("placeholder", "output")
+    return node.op == "output" or (node.op == "placeholder" and not node.args)
 
 
 def _is_stackable(layer: nn.Module) -> bool:
@@ -165,7 +176,8 @@ def _activations_after_norms(network: nn.Module, graphs: list[fx.Graph]) -> dict
         if type(layer) is nn.BatchNorm2d:
             after = {follower(node) for node in calls if node.target == path}
             first = next(iter(after), None)
-            if first and type(_layer(network, first)) in ACTIVATIONS:
-                if after == {node for node in calls if node.target == first.target}:
-                    pairs[path] = str(first.target)
+            if first is None or type(_layer(network, first)) not in ACTIVATIONS:
+                continue
+            if after == {node for node in calls if node.target == first.target}:
+                pairs[path] = str(first.target)
     return pairs

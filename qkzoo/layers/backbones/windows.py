@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from qkzoo.layers.backbones.planes import Array
+from qkzoo.layers.backbones.memory import Array
 
 Pair = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """A window over maps of ``size``; every pair is (rows, columns)."""
 
     size: Pair
@@ -39,27 +39,46 @@ def sweep(window: Window) -> Sweep:
     rows, columns = rows[:, None, :, None], columns[None, :, None, :]
     sources = np.where((rows < 0) | (columns < 0), -1, rows * window.size[1] + columns)
     sources = sources.reshape(-1, output_size[0] * output_size[1])
-    taps = np.flatnonzero((sources >= 0).any(axis=1))
+    reaches = (sources >= 0).any(axis=1)
+    taps = np.flatnonzero(reaches) if reaches.any() else np.arange(1)
     return Sweep(output_size, taps, sources[taps])
 
 
-@lru_cache(maxsize=4096)
-def runs(sweep: Sweep, batch: int, first: int = 0, last: int | None = None) -> Array:
+@lru_cache(maxsize=256)
+def runs(sweep: Sweep, batch: int) -> Array:
     """Return rows of (tap, output offset, input offset, length) within a channel's plane.
 
-    They cover the output pixels from ``first`` to ``last``; output offsets count from ``first``.
-    ``tap`` indexes ``sweep.taps``. Unsigned numbers spare the kernels numba's negative indexing.
+    Runs come one output row at a time, and within it by ``tap``, which indexes ``sweep.taps``.
+    Unsigned numbers spare the kernels numba's negative indexing.
     """
-    sources = sweep.sources[:, first:last]
+    sources = sweep.sources
     inside = sources >= 0
     joined = inside[:, :-1] & (np.diff(sources) == 1)
+    joined[:, sweep.output_size[1] - 1 :: sweep.output_size[1]] = False
     tap, start = np.nonzero(inside & ~np.pad(joined, ((0, 0), (1, 0))))
     _, end = np.nonzero(inside & ~np.pad(joined, ((0, 0), (0, 1))))
-    table = np.stack(
-        [tap, start * batch, sources[tap, start] * batch, (end + 1 - start) * batch], 1
-    )
-    by_output_row = np.argsort((first + start) // sweep.output_size[1], kind="stable")
-    return table[by_output_row].astype(np.uint64)
+    pixels = np.stack([start, sources[tap, start], end + 1 - start], axis=1)
+    by_output_row = np.argsort(start // sweep.output_size[1], kind="stable")
+    return np.column_stack([tap, pixels * batch])[by_output_row].astype(np.uint64)
+
+
+@lru_cache(maxsize=256)
+def bands(sweep: Sweep, batch: int, width: int) -> tuple[Array, Array]:
+    """Cut the runs where the output plane divides into bands of ``width`` values.
+
+    Returns the pieces, whose output offsets count from their band's start, and ``bounds``:
+    band i has the pieces from ``bounds[i]`` to ``bounds[i + 1]``.
+    """
+    table = runs(sweep, batch).astype(np.int64)
+    first, last = table[:, 1] // width, (table[:, 1] + table[:, 3] - 1) // width
+    counts = last + 1 - first
+    tap, target, source, length = np.repeat(table, counts, axis=0).T
+    band = np.repeat(first - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+    start, end = np.maximum(target, band * width), np.minimum(target + length, (band + 1) * width)
+    pieces = np.column_stack([tap, start - band * width, source + start - target, end - start])
+    order = np.lexsort((tap, band))
+    count = -(-sweep.sources.shape[1] * batch // width)
+    return pieces[order].astype(np.uint64), np.searchsorted(band[order], np.arange(count + 1))
 
 
 def _positions(window: Window, axis: int) -> Array:

@@ -1,9 +1,4 @@
-"""The memory layout of the CPU kernels: a (B, C, H, W) tensor stored in (C, H, W, B) order.
-
-Each channel is then one contiguous plane. A 1x1 convolution is a plain matrix product, BatchNorm
-finishes a channel while it is in cache, and a tap of a window is a shift along the plane, however
-small the map is. Only the strides differ, so torch's own operations read these tensors correctly.
-"""
+"""Recycles the large arrays of a training step."""
 
 import math
 import weakref
@@ -12,33 +7,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import torch
-from torch import Tensor
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 Array = npt.NDArray[Any]
-
-
-def kernels_apply(*tensors: Tensor) -> bool:
-    """Whether these are float32 CPU tensors, and no tracer needs to see what happens to them."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
-        return False
-    return all(x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 for x in tensors)
-
-
-def batch_last(x: Tensor) -> Tensor:
-    """Return ``x`` in the kernels' layout, copying it only if it is stored otherwise."""
-    if x.permute(1, 2, 3, 0).is_contiguous():
-        return x
-    return empty_maps(*x.shape).copy_(x)
-
-
-def planes(x: Tensor) -> Array:
-    """View a tensor in the kernels' layout as (C, H * W * B)."""
-    return x.numpy().transpose(1, 2, 3, 0).reshape(x.shape[1], -1)
-
-
-def empty_maps(batch: int, channels: int, height: int, width: int) -> Tensor:
-    return torch.from_numpy(empty(channels, height, width, batch).transpose(3, 0, 1, 2))
 
 
 class _Recycler:
@@ -59,7 +29,8 @@ class _Recycler:
     def empty(self, *shape: int) -> Array:
         size = math.prod(shape)
         if size < self.SMALLEST:
-            return np.empty(shape, np.float32)
+            # torch aligns to a cache line. BLAS may round differently when the alignment varies.
+            return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
         try:
             block = self.idle[size].pop()
             self.idle_size -= size

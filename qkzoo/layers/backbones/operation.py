@@ -1,0 +1,115 @@
+"""Runs the CPU kernels under autograd, on (B, C, H, W) tensors stored in (C, H, W, B) order.
+
+Each channel is then one contiguous plane. A 1x1 convolution is a plain matrix product, BatchNorm
+finishes a channel while it is in cache, and a tap of a window is a shift along the plane, however
+small the map is. Only the strides differ, so torch's own operations read these tensors correctly.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+from qkzoo.jit import Kernel, compiled
+from qkzoo.layers.backbones.memory import Array, empty
+
+Gradients = tuple[Array | None, ...]
+
+SHARED_VALUES = 1 << 15  # Less than this is done before a second thread has started.
+TILE = 32
+
+
+class Operation(Protocol):
+    """A layer's arithmetic, on contiguous float32 arrays; maps are (C, H, W, B)."""
+
+    @property
+    def forward(self) -> Callable[..., Array]:
+        """(x, *parameters) -> y"""
+
+    @property
+    def backward(self) -> Callable[..., Gradients]:
+        """(which gradients are needed, dy, x, *parameters) -> (dx, *dparameters)"""
+
+
+def kernels_apply(x: Tensor, weight: Tensor | None = None) -> bool:
+    """Whether this is float32 on the CPU, and no tracer needs to see what happens to it."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
+        return False
+    single = x.dtype == torch.float32 and (weight is None or weight.dtype == torch.float32)
+    return single and x.is_cpu and x.numel() > 0
+
+
+def run(operation: Operation, x: Tensor, *parameters: Tensor) -> Tensor:
+    if not torch.is_grad_enabled():
+        return _tensor(operation.forward(_maps(x), *map(_array, parameters)))
+    y: Tensor = _Differentiable.apply(operation, x, *parameters)
+    return y
+
+
+def planes(array: Array) -> Array:
+    return array.reshape(len(array), -1)
+
+
+def launch(kernel: Kernel, first: Array, *others: object) -> None:
+    """Run a kernel, on all threads if its first argument is large enough to share out."""
+    (kernel if first.size >= SHARED_VALUES else kernel.serial)(first, *others)
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, operation: Operation, x: Tensor, *parameters: Tensor) -> Tensor:
+        maps, ctx.operation = _maps(x), operation
+        # Saving x itself, unless it had to be copied, lets autograd notice changes in place.
+        is_view = maps.ctypes.data == x.data_ptr()
+        ctx.save_for_backward(x if is_view else _tensor(maps), *parameters)
+        return _tensor(operation.forward(maps, *map(_array, parameters)))
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("stacked backbones have second derivatives in float64 only")
+        x, *parameters = ctx.saved_tensors
+        arrays = _maps(dy), _maps(x), *map(_array, parameters)
+        dx, *others = ctx.operation.backward(ctx.needs_input_grad[1:], *arrays)
+        dparameters = (None if array is None else torch.from_numpy(array) for array in others)
+        return None, None if dx is None else _tensor(dx), *dparameters
+
+
+def _array(parameter: Tensor) -> Array:
+    return np.ascontiguousarray(parameter.numpy())
+
+
+def _tensor(maps: Array) -> Tensor:
+    return torch.from_numpy(maps.transpose(3, 0, 1, 2))
+
+
+def _maps(x: Tensor) -> Array:
+    """Return ``x`` as (C, H, W, B), copying it only if it is stored otherwise."""
+    array = x.numpy()
+    view = array.transpose(1, 2, 3, 0)
+    if view.flags.c_contiguous:
+        return view
+    maps = empty(*view.shape)
+    if array.flags.c_contiguous:
+        launch(_transpose, planes(array), maps.reshape(-1, len(array)))
+    else:
+        _tensor(maps).copy_(x)
+    return maps
+
+
+@Kernel
+def _transpose(matrix: Array, result: Array) -> None:
+    for tile in prange((len(result) + TILE - 1) // TILE):
+        _transpose_tile(np.int64(tile) * TILE, matrix, result)
+
+
+@compiled
+def _transpose_tile(start: int, matrix: Array, result: Array) -> None:
+    for row in range(0, len(matrix), 8):  # Longer strides would evict each other from the cache.
+        for i in range(np.uint64(start), np.uint64(min(start + TILE, len(result)))):
+            for j in range(np.uint64(row), np.uint64(min(row + 8, len(matrix)))):
+                result[i, j] = matrix[j, i]
