@@ -1,0 +1,1 @@
+"""Metrics and figures, computed from scores and trained models."""

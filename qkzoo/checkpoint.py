@@ -1,0 +1,112 @@
+"""The checkpoint format: Lightning's, of tensors and builtins, with a ``qkzoo`` entry."""
+
+import pickle
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+
+FORMAT = 1
+# The sections of a stored config that are built again; the others are only a record.
+REBUILT = ("model", "data")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a model was built from and trained on."""
+
+    config: dict[str, Any]
+    input_shape: list[int]
+    class_names: list[str]
+    feature_names: list[str] | None = None
+    data_fingerprint: str | None = None
+
+    @property
+    def precision(self) -> str | int | None:
+        precision: str | int | None = self.config.get("trainer", {}).get("precision")
+        return precision
+
+    def entry(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    provenance: Provenance
+    state_dict: dict[str, Any]
+    resumable: bool  # whether it holds the optimiser and the loop's progress too
+
+
+def read_checkpoint(path: str | Path, trust: Sequence[str] | None = ()) -> Checkpoint:
+    """Read a checkpoint without running any code that it names.
+
+    Args:
+        path: The file.
+        trust: Modules, besides qkzoo, whose classes and functions the checkpoint may name.
+            None skips that check, for a caller that takes only the weights.
+    """
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no checkpoint file at {path}; try RUN/best.ckpt")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        entry = dict(content.get("qkzoo"))
+        version = entry.pop("format")
+    except (
+        *(pickle.UnpicklingError, zipfile.BadZipFile, EOFError, OSError, RuntimeError),
+        *(AttributeError, LookupError, TypeError, ValueError),
+    ) as error:
+        raise ValueError(
+            f"{path} is damaged or is not a qkzoo checkpoint; use a best.ckpt from `qkzoo fit`"
+        ) from error
+    if version != FORMAT:
+        raise ValueError(
+            f"{path} has format {version}, and this qkzoo reads format {FORMAT}; upgrade qkzoo"
+        )
+    provenance = Provenance(**entry)
+    if trust is not None:
+        _check_imports(path, provenance.config, trust)
+    return Checkpoint(provenance, content["state_dict"], "optimizer_states" in content)
+
+
+def _check_imports(path: str | Path, config: dict[str, Any], trust: Sequence[str]) -> None:
+    def trusted(name: str) -> bool:
+        return any(f"{name}.".startswith(f"{module}.") for module in ("qkzoo", *trust))
+
+    for name in _imports([config.get(section) for section in REBUILT]):
+        if trusted(name):
+            try:  # A trusted module's attributes include whatever it has imported.
+                found = resolve_name(name)
+                name = f"{found.__module__}.{found.__name__}"
+            except (ImportError, AttributeError) as error:
+                raise ValueError(
+                    f"{path} names {name}, which cannot be imported ({error}); "
+                    "run from the folder that holds it, or put that on PYTHONPATH"
+                ) from error
+        if not trusted(name):
+            raise ValueError(
+                f"{path} names {name}, which is not part of qkzoo; "
+                f"if that is your own code, allow it with --trust {name.rpartition('.')[0]}"
+            )
+
+
+def _imports(specs: list[Any]) -> Iterator[str]:
+    """Yield every import path in some ``class_path`` specifications, at any depth."""
+    for spec in specs:
+        if isinstance(spec, str):  # The parser reads a bare string as a class path.
+            yield spec
+        yield from _nested_imports(spec)
+
+
+def _nested_imports(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if str(key).endswith("class_path"):
+                yield str(item)
+            yield from _nested_imports(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _nested_imports(item)
