@@ -1,0 +1,31 @@
+"""Downloads a dataset's file so that an interrupted download is never taken for it."""
+
+import hashlib
+import shutil
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from tqdm import tqdm
+
+from qkzoo.files import atomic
+
+
+def download(url: str, path: Path, md5: str) -> Path:
+    """Fetch ``url`` to ``path`` and check it. A file that is there already is used as it is."""
+    if path.exists():
+        return path
+    try:
+        with atomic(path) as scratch, urlopen(url, timeout=30) as response:
+            bar = tqdm.wrapattr(response, "read", response.length, desc=path.name, leave=False)
+            with bar as source, scratch.open("w+b") as file:
+                shutil.copyfileobj(source, file)
+                file.seek(0)
+                if hashlib.file_digest(file, "md5").hexdigest() != md5:
+                    raise OSError("what arrived has the wrong checksum")
+    except (OSError, HTTPException) as error:
+        raise OSError(
+            f"{path.name} is missing and could not be downloaded ({error}); "
+            f"get {url} and save it as {path}"
+        ) from error
+    return path

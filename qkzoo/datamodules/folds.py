@@ -1,0 +1,109 @@
+"""Splits samples into training, validation and test rows, from their own seed alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qkzoo.datamodules.samples import Array, Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Sorted rows of a dataset. No row, and no group, is in two parts."""
+
+    train: Array
+    val: Array
+    test: Array
+
+    def require(self, *parts: str) -> None:
+        for part in parts:
+            if not len(getattr(self, part)):
+                raise ValueError(
+                    f"the data's {part} part is empty; it needs more samples or groups"
+                )
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Makes stratified splits that keep each group together."""
+
+    samples: Samples
+    seed: int
+    val_fraction: float
+    test_fraction: float
+
+    def single(self) -> Split:
+        """Use the dataset's own splits, and hold out those that it lacks."""
+        own = self.samples.splits
+        train, val, test = own.get("train", self._all()), own.get("val"), own.get("test")
+        if test is None:
+            train, test = self._hold_out(train, self.test_fraction, self.seed)
+        train = self._apart(train, test)
+        if val is None:
+            train, val = self._hold_out(train, self.val_fraction, self.seed)
+        val = self._apart(val, test)
+        return Split(self._apart(train, val), val, test)
+
+    def fold(self, fold: int, folds: int) -> Split:
+        """Rotate validation if the dataset has a test split, and the test part if it has none.
+
+        Fold numbers from ``folds`` on belong to further repeats, each shuffled anew.
+        """
+        repeat, position = divmod(fold, folds)
+        seed = int(np.random.SeedSequence([self.seed, repeat]).generate_state(1)[0])
+        test = self.samples.splits.get("test")
+        pool = self._all() if test is None else self._apart(np.setdiff1d(self._all(), test), test)
+        self._require_enough(pool, folds)
+        rest, part = self._k_fold(pool, folds, seed)[position]
+        if test is None:
+            return Split(*self._hold_out(rest, self.val_fraction, seed), part)
+        return Split(rest, part, test)
+
+    def _all(self) -> Array:
+        return np.arange(len(self.samples.labels))
+
+    def _apart(self, rows: Array, others: Array) -> Array:
+        """Drop the rows whose group is among the others'."""
+        groups = self.samples.groups
+        return rows if groups is None else rows[~np.isin(groups[rows], groups[others])]
+
+    def _k_fold(self, rows: Array, folds: int, seed: int) -> list[tuple[Array, Array]]:
+        from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+        groups = None if self.samples.groups is None else self.samples.groups[rows]
+        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+        splitter = kind(folds, shuffle=True, random_state=seed)
+        pairs = splitter.split(rows, self.samples.labels[rows], groups)
+        return [(rows[rest], rows[part]) for rest, part in pairs]
+
+    def _hold_out(self, rows: Array, fraction: float, seed: int) -> tuple[Array, Array]:
+        """Hold out about that share of each class, and leave every class something to train on."""
+        labels, groups = self.samples.labels[rows], self.samples.groups
+        # RandomState's stream is frozen, so the splits outlive numpy upgrades.
+        random = np.random.RandomState(seed)
+        units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+        # A group with several classes goes with its rarest.
+        rarest_first = np.argsort(np.bincount(labels)[labels], kind="stable")
+        strata = labels[rarest_first][np.unique(units[rarest_first], return_index=True)[1]]
+        sizes = np.bincount(units)
+        held = np.zeros(len(strata), dtype=bool)
+        for label in np.unique(strata):
+            members = random.permutation(np.flatnonzero(strata == label))
+            totals = sizes[members].cumsum()
+            count = np.abs(totals - fraction * totals[-1]).argmin() + 1
+            held[members[: min(count, len(members) - 1)]] = True
+        return rows[~held[units]], rows[held[units]]
+
+    def _require_enough(self, pool: Array, folds: int) -> None:
+        labels, groups = self.samples.labels[pool], self.samples.groups
+        if groups is not None:
+            labels = np.unique(np.stack([labels, groups[pool]]), axis=1)[0]
+        present, counts = np.unique(labels, return_counts=True)
+        if (fewest := counts.min()) < folds:
+            name = self.samples.class_names[present[counts.argmin()]]
+            unit = "samples" if groups is None else "groups"
+            remedy = f"use --data.folds {fewest}" if fewest > 1 else "remove the class"
+            raise ValueError(
+                f"{folds} folds need {folds} {unit} of each class, but {name!r} has {fewest}; "
+                f"{remedy}, or add data"
+            )

@@ -1,0 +1,40 @@
+"""Reads new, unlabelled inputs for a trained model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from qkzoo.checkpoint import Provenance
+from qkzoo.datamodules.images import SUFFIXES, find_images, read_images
+from qkzoo.datamodules.npz import Channels, as_inputs, open_numpy, read_unlabelled
+from qkzoo.datamodules.samples import Array
+
+
+def read_inputs(path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
+    """Read an image, a folder of images or a NumPy file. Name each input by its file or row."""
+    shape = tuple(model.input_shape)
+    if not path.exists():
+        raise FileNotFoundError(f"--input {path} does not exist")
+    if path.is_file() and path.suffix.lower() in (".npy", ".npz"):
+        with open_numpy(path) as archive:
+            inputs = _shaped(read_unlabelled(archive), shape)
+        return inputs, range(len(inputs))
+    if len(shape) != 3:
+        raise ValueError(f"the model takes {shape[0]} features, not {path}; give an .npz file")
+    files = find_images(path) if path.is_dir() else [path] * (path.suffix.lower() in SUFFIXES)
+    if not files:
+        raise ValueError(f"{path} holds no images; give an image, a folder of them or an .npz file")
+    inputs = np.fromiter(read_images(files, shape), (np.uint8, shape), len(files))
+    return inputs, [str(file) for file in files]
+
+
+def _shaped(values: Array, shape: tuple[int, ...]) -> Array:
+    layouts: dict[tuple[int, ...], Channels] = {(*shape[1:], shape[0]): "last", shape: "first"}
+    if len(shape) == 3 and shape[0] == 1:
+        layouts[shape[1:]] = "first"
+    if values.shape[1:] not in layouts and values.shape in layouts:
+        values = values[None]  # one sample
+    if values.shape[1:] not in layouts:
+        raise ValueError(f"the model takes samples of shape {shape}, not {values.shape[1:]}")
+    return as_inputs(values, layouts[values.shape[1:]])

@@ -1,0 +1,71 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from qkzoo.datamodules import Samples
+from qkzoo.datamodules.folds import Splitter
+from qkzoo.datamodules.samples import consecutive_splits
+
+LABELS = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [200, 70, 30]))
+GROUPS = np.random.default_rng(1).integers(40, size=300) * 3 + LABELS
+OWN = consecutive_splits({"train": 200, "val": 40, "test": 60})
+
+
+def splitter(splits=None, groups=None, seed=0):
+    samples = Samples(np.zeros((300, 1)), LABELS, list("abc"), splits or {}, groups)
+    return Splitter(samples, seed, val_fraction=0.15, test_fraction=0.2)
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS, GROUPS // 3], ids=["rows", "groups", "mixed"])
+@pytest.mark.parametrize("splits", [None, OWN], ids=["held-out", "own"])
+@pytest.mark.parametrize("fold", [None, 0, 3, 7])
+def test_no_row_or_group_is_in_two_parts(groups, splits, fold):
+    if splits and groups is not None:
+        groups = np.where(np.arange(300) % 2, groups, 1000 + np.arange(300))
+    source = splitter(splits, groups)
+    split = source.single() if fold is None else source.fold(fold, 4)
+    units = np.arange(300) if groups is None else groups
+    for one, other in combinations((split.train, split.val, split.test), 2):
+        assert len(one) * len(other)
+        assert not set(units[one]) & set(units[other])
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS])
+def test_without_a_test_split_each_sample_is_tested_once_a_repeat(groups):
+    tests = [splitter(groups=groups).fold(k, 5).test for k in range(10)]
+    for repeat in (tests[:5], tests[5:]):
+        assert sorted(np.concatenate(repeat)) == list(range(300))
+    assert set(tests[0]) != set(tests[5])
+
+
+def test_with_a_test_split_validation_rotates_through_the_rest():
+    folds = [splitter(OWN).fold(k, 4) for k in range(4)]
+    assert all(np.array_equal(fold.test, OWN["test"]) for fold in folds)
+    assert sorted(np.concatenate([fold.val for fold in folds])) == list(range(240))
+
+
+def test_without_a_fold_the_own_splits_are_used():
+    split = splitter(OWN).single()
+    assert all(np.array_equal(getattr(split, name), rows) for name, rows in OWN.items())
+
+
+def test_every_part_is_stratified():
+    for split in (splitter().single(), splitter().fold(2, 5)):
+        assert np.bincount(LABELS[split.test]).tolist() == [40, 14, 6]
+        assert np.bincount(LABELS[split.val]).tolist() == [24, 8, 4]
+
+
+def test_splits_depend_on_their_own_seed_alone():
+    import lightning
+
+    seen = []
+    for run_seed, split_seed in ((1, 0), (2, 0), (1, 1)):
+        lightning.seed_everything(run_seed)
+        seen.append(splitter(seed=split_seed).fold(1, 5).val.tolist())
+    assert seen[0] == seen[1] != seen[2]
+
+
+def test_too_few_groups_for_the_folds_are_refused():
+    with pytest.raises(ValueError, match="5 folds need 5 groups of each class, but 'a' has 2"):
+        splitter(groups=LABELS * 2 + np.arange(300) % 2).fold(0, 5)

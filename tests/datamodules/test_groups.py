@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qkzoo.datamodules import Samples
+from qkzoo.datamodules.groups import read_groups
+from qkzoo.datamodules.samples import consecutive_splits
+
+SPLITS = consecutive_splits({"train": 2, "test": 1})
+SAMPLES = Samples(np.zeros((3, 1)), np.array([0, 1, 0]), ["a", "b"], SPLITS)
+
+
+def groups(text, column=None, encoding="utf-8"):
+    Path("groups.csv").write_bytes(text.encode(encoding))
+    return read_groups(Path("groups.csv"), column, SAMPLES).tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "patient\nx\ny\nx\n",
+        "Index; Group ;age\r\n1;y;3\r\n\r\n;;\r\n0; x;4\r\n2;x;5",
+        "My study\n\nsplit,index,image_id,lesion_id\nTest,0,i,x\ntrain,1,j,y\ntrain,0,k,x\n",
+    ],
+)
+def test_tables_as_people_save_them_give_the_same_groups(text, encoding):
+    assert groups(text, encoding=encoding) == ["x", "y", "x"]
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "expected"),
+    [
+        ("a,b\n1,2\n3,4\n5,6", None, "choose one with --data.group"),
+        ("a,b\n1,2\n3,4\n5,6", "c", "no column 'c'"),
+        ("a,b\n1,2\n3,\n5,6", "b", "line 3: 'b' is empty"),
+        ("a\n1\n2", None, "2 rows below its header, but the data has 3"),
+        ("index,a\n1,x\n2,y\n3,z", None, "lacks index 0"),
+    ],
+)
+def test_unclear_tables_are_refused_by_cause(text, column, expected):
+    with pytest.raises(ValueError, match=expected):
+        groups(text, column)
