@@ -1,0 +1,1 @@
+"""Building blocks of the zoo's models, in plain torch."""

@@ -1,0 +1,207 @@
+"""The base of every model: it owns the loop, the loss, the optimiser and the metrics."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, Self, runtime_checkable
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.types import LRSchedulerTypeUnion, OptimizerLRScheduler
+from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from qkzoo.analysis.metrics import Metrics, compute_metrics
+from qkzoo.analysis.scores import Scores
+from qkzoo.checkpoint import Provenance
+from qkzoo.layers.preprocessing import fit_preprocessing
+from qkzoo.zoo.loss import Loss
+from qkzoo.zoo.optimization import ADAM, build_optimizer, build_schedule
+
+
+@runtime_checkable
+class TrainingData(Protocol):
+    """All that a model may know of its data before training: nothing of validation or test."""
+
+    def describe(self) -> dict[str, Any]: ...
+
+    def class_counts(self) -> Tensor: ...
+
+    def training_inputs(self) -> Iterator[Tensor]: ...
+
+
+class Classifier(LightningModule):
+    """A subclass builds its network and defines ``forward``: raw input to (B, classes) logits.
+
+    Args:
+        input_shape: One sample's shape: (C, H, W) for images, or (features,).
+        num_classes: Two or more.
+    """
+
+    class_weights: Tensor | None
+
+    def __init__(self, input_shape: Sequence[int], num_classes: int) -> None:
+        super().__init__()
+        if num_classes < 2:
+            raise ValueError(f"num_classes must be at least 2, not {num_classes}")
+        self.save_hyperparameters(logger=False)
+        self.input_shape = tuple(input_shape)
+        self.num_classes = num_classes
+        self.loss = Loss()
+        self.provenance = Provenance(
+            config={"model": self._spec(), "optimizer": ADAM},
+            input_shape=list(input_shape),
+            class_names=[str(label) for label in range(num_classes)],
+        )
+        self.register_buffer("class_weights", None, persistent=False)
+        self.scores: Scores | None = None  # of the last split that was evaluated
+        self.metrics: Metrics | None = None
+        self.train_loss: float | None = None  # the last epoch's mean
+        self._frozen: set[str] = set()
+        self._losses: list[Tensor] = []
+        self._outputs: list[Scores] = []
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.provenance.class_names
+
+    def image_shape(self) -> tuple[int, int, int]:
+        """Return (C, H, W), for a model that takes nothing but images."""
+        if len(self.input_shape) != 3:
+            raise ValueError(
+                f"{type(self).__name__} needs images (C, H, W), but a sample has shape "
+                f"{self.input_shape}; choose image data or a model for vectors"
+            )
+        return self.input_shape
+
+    def objective(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """Return one batch's training loss. Override it to add a regulariser."""
+        return self.loss(self(inputs), labels, self.class_weights)
+
+    def twins(self) -> dict[str, dict[str, Any]]:
+        """Name this model's controls, each by the constructor arguments that it changes."""
+        return {}
+
+    def freeze_part(self, name: str) -> None:
+        """Train a submodule no further: neither its weights nor its running statistics."""
+        if name not in dict(self.named_modules()):
+            parts = [part for part, _ in self.named_children()]
+            raise ValueError(f"{type(self).__name__} has no part {name!r}; choose from {parts}")
+        self.get_submodule(name).requires_grad_(False).eval()
+        self._frozen.add(name)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self._frozen:
+            self.get_submodule(name).eval()
+        return self
+
+    def prepare(self, data: TrainingData) -> None:
+        """Take the names, the class weights and the fitted preprocessing from training data."""
+        self.provenance = replace(self.provenance, **data.describe())
+        weights = self.loss.weights(data.class_counts())
+        like = next(self.parameters())
+        self.class_weights = None if weights is None else weights.to(like)
+        fit_preprocessing(self, lambda: (x.to(like) for x in data.training_inputs()))
+
+    def on_fit_start(self) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, TrainingData):
+            self.prepare(data)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        config = self.provenance.config
+        optimizer = build_optimizer(config["optimizer"], self.parameters(), self.trainer)
+        if not config.get("lr_scheduler"):
+            return optimizer
+        schedule = build_schedule(config["lr_scheduler"], optimizer, self.trainer)
+        return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        loss = self.objective(batch[0], batch[1])
+        self._losses.append(loss.detach())
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        if not self._losses:  # A resumed run replays the end of its last epoch.
+            return
+        mean = torch.stack(self._losses).mean()
+        self._losses.clear()
+        self._require_finite(mean := self.trainer.strategy.reduce(mean), "the loss is")
+        self.train_loss = float(mean)
+        self.log("train_loss", self.train_loss)
+        # Lightning steps these after the epoch's checkpoint, so a resumed run would miss a step.
+        for schedule in self.trainer.lr_scheduler_configs:
+            value = self.trainer.callback_metrics.get(schedule.monitor or "")
+            if isinstance(schedule.scheduler, ReduceLROnPlateau) and value is not None:
+                schedule.scheduler.step(float(value))
+
+    def lr_scheduler_step(self, scheduler: LRSchedulerTypeUnion, metric: Any) -> None:
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
+
+    def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
+        inputs, labels, *index = batch
+        if not index:  # A plain DataLoader gives no positions, so number its samples as they come.
+            seen = sum(len(part.labels) for part in self._outputs)
+            position = torch.arange(seen, seen + len(labels))
+            index = [position * self.trainer.world_size + self.global_rank]
+        self._outputs.append(Scores(self(inputs), labels, index[0]))
+
+    test_step = validation_step
+
+    def predict_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        self.validation_step(batch, batch_idx)
+        return self._outputs[-1].logits.softmax(1)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_metrics("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_metrics("test")
+
+    def on_predict_epoch_end(self) -> None:
+        self._gather()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["qkzoo"] = self.provenance.entry()
+
+    def _log_metrics(self, split: str) -> None:
+        self.metrics = compute_metrics(self._gather(), self.class_names)
+        for name, value in self.metrics.scalars().items():
+            if value is not None:
+                self.log(f"{split}_{name}", value)
+
+    def _gather(self) -> Scores:
+        """Collect every rank's outputs, each sample once."""
+        parts = [Scores.join(self._outputs)] * self.trainer.world_size
+        self._outputs.clear()
+        if len(parts) > 1:
+            torch.distributed.all_gather_object(parts, parts[0])
+        self.scores = Scores.join(parts)
+        for loss in self._losses[-1:]:
+            self._require_finite(loss, "the loss is")
+        self._require_finite(self.scores.logits, "the model's outputs are")
+        return self.scores
+
+    def _require_finite(self, values: Tensor, subject: str) -> None:
+        if not values.isfinite().all():
+            remedy = (
+                f" in epoch {self.current_epoch}; lower --optimizer.lr or set "
+                "--trainer.gradient_clip_val"
+                if self.trainer.state.fn == "fit"
+                else "; check the inputs for extreme values"
+            )
+            raise FloatingPointError(f"{subject} NaN or infinite{remedy}")
+
+    def _spec(self) -> dict[str, Any]:
+        """Describe this model as a config would, for one that is built in Python."""
+        kind = type(self)
+        parameters = inspect.signature(kind).parameters
+        takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        init_args = {
+            name: value
+            for name, value in self.hparams.items()
+            if (takes_all or name in parameters) and name not in ("input_shape", "num_classes")
+        }
+        return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": init_args}

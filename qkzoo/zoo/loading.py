@@ -1,0 +1,53 @@
+"""Builds models from configs and from checkpoints."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from qkzoo.checkpoint import Checkpoint, read_checkpoint
+from qkzoo.zoo.classifier import Classifier
+
+
+def build_model(spec: dict[str, Any], input_shape: Sequence[int], num_classes: int) -> Classifier:
+    """Build the ``model`` section of a config."""
+    kind = resolve_name(spec["class_path"])
+    if not (isinstance(kind, type) and issubclass(kind, Classifier)):
+        raise ValueError(f"{spec['class_path']} is not a subclass of qkzoo.zoo.Classifier")
+    options = spec.get("init_args", {})
+    return kind(input_shape=tuple(input_shape), num_classes=num_classes, **options)
+
+
+def restore(checkpoint: Checkpoint, spec: dict[str, Any] | None = None) -> Classifier:
+    """Build a checkpoint's model, or the one of ``spec``, with its weights and in eval mode."""
+    provenance = checkpoint.provenance
+    spec = spec or provenance.config["model"]
+    if spec.get("init_args", {}).get("pretrained"):  # The checkpoint has the weights.
+        spec = {**spec, "init_args": {**spec["init_args"], "pretrained": False}}
+    model = build_model(spec, provenance.input_shape, len(provenance.class_names))
+    model.provenance = provenance
+    if provenance.precision in (64, "64", "64-true"):
+        model.double()
+    load_weights(model, checkpoint.state_dict)
+    return model.eval()
+
+
+def load_weights(model: Classifier, state_dict: dict[str, Any]) -> None:
+    try:
+        model.load_state_dict(state_dict)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split()[5:20])
+        raise ValueError(
+            f"the checkpoint's weights do not fit this {type(model).__name__} ({cause} ...); "
+            "leave out the model options that change its shape"
+        ) from error
+
+
+def load(path: str | Path, trust: Sequence[str] = ()) -> Classifier:
+    """Return the model of a checkpoint, on the CPU and in eval mode.
+
+    Args:
+        path: A ``best.ckpt`` or ``last.ckpt``.
+        trust: Modules of your own whose classes the checkpoint may name.
+    """
+    return restore(read_checkpoint(path, trust))

@@ -1,0 +1,30 @@
+"""Steps: how a stage's model starts from the best model of the stage before."""
+
+from dataclasses import dataclass
+
+from qkzoo.zoo.classifier import Classifier, TrainingData
+from qkzoo.zoo.loading import load_weights
+
+
+class Step:
+    """Carries the weights over as they are. A subclass changes them on the way."""
+
+    def apply(self, previous: Classifier, model: Classifier, data: TrainingData) -> None:
+        """Set up the newly built ``model``, from the trained ``previous`` and training data."""
+        load_weights(model, previous.state_dict())
+
+
+@dataclass(frozen=True)
+class Freeze(Step):
+    """Carries the weights over, and trains some parts no further.
+
+    Args:
+        modules: The parts, by their attribute names in the model.
+    """
+
+    modules: list[str]
+
+    def apply(self, previous: Classifier, model: Classifier, data: TrainingData) -> None:
+        super().apply(previous, model, data)
+        for name in self.modules:
+            model.freeze_part(name)
