@@ -1,0 +1,72 @@
+"""The ``qkzoo`` command. It imports nothing heavy until a subcommand is chosen."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pkgutil import resolve_name
+
+from qkzoo.configs import recipes, summary
+
+# Each is the module of its name in qkzoo.commands.
+COMMANDS = {
+    "fit": "train one model, then score its best epoch on validation and test",
+    "cv": "cross-validate one model",
+    "validate": "score a checkpoint on its validation part",
+    "test": "score a checkpoint on its test part",
+    "predict": "classify new inputs with a checkpoint",
+}
+# What bad input raises. Anything else is a fault of ours, and keeps its traceback.
+_USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, argparse.ArgumentError)
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's, and return its exit status."""
+    args = sys.argv[1:] if args is None else args
+    parser = argparse.ArgumentParser(
+        "qkzoo",
+        description="Does a quantum or KAN model help on my data?",
+        epilog="`qkzoo COMMAND --help` lists a command's options.",
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, purpose in {"list": "show the shipped recipes", **COMMANDS}.items():
+        commands.add_parser(name, help=purpose)
+    command = parser.parse_args(args[:1] if args and args[0] in COMMANDS else args).command
+    if command == "list":
+        width = max(map(len, recipes()))
+        print("\n".join(f"{name:{width}}  {summary(path)}" for name, path in recipes().items()))
+        return 0
+    try:
+        _run(command, args[1:])
+    except _USER_ERRORS as error:
+        if os.environ.get("QKZOO_DEBUG"):
+            raise
+        print("qkzoo: error:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(command: str, args: Sequence[str]) -> None:
+    if "" not in sys.path:
+        sys.path.append("")  # so that class_path finds a user's own file in the working folder
+    run = resolve_name(f"qkzoo.commands.{command}:run")
+    from lightning.fabric.utilities.exceptions import MisconfigurationException
+    from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+    for name in ("lightning.pytorch", "lightning.fabric"):  # Their notes and tips bury the results.
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        # Lightning still uses a class that torch has deprecated.
+        warnings.filterwarnings("ignore", ".*LeafSpec")
+        # Frozen parts are in eval mode on purpose.
+        warnings.filterwarnings("ignore", ".*in eval mode at the start of training")
+        try:
+            run(args)
+        except MisconfigurationException as error:
+            raise ValueError(error) from error
+        except SIGTERMException:  # Lightning would exit with 0, as if the run had finished.
+            sys.exit(143)

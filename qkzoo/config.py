@@ -1,0 +1,204 @@
+"""LightningCLI's parser: a recipe and overrides become a config, and a config becomes objects."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from jsonargparse import Namespace
+from jsonargparse.typing import NonNegativeInt
+from lightning.pytorch import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple
+from torch.optim import Optimizer
+
+import qkzoo.callbacks  # noqa: F401  Imported so that recipes can name them without a module.
+from qkzoo.analysis.metrics import MetricName
+from qkzoo.baselines import Baseline
+from qkzoo.configs import find_config
+from qkzoo.datamodules import KFoldDataModule
+from qkzoo.zoo import Classifier, Loss
+from qkzoo.zoo.optimization import ADAM
+from qkzoo.zoo.steps import Step
+
+Config = dict[str, Any]  # plain data, with every default filled in
+
+_TRAINER_DEFAULTS = {
+    "devices": 1,
+    "max_epochs": 30,
+    "logger": False,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+}
+_NOISE = re.compile(
+    r"Union subtypes|^Subtypes:|^Errors:|'NoneType'>$|^Expected a path but|^Given value type"
+    r"|^Given value: (Namespace|NestedArg|\{)|subclass of (ReduceLROnPlateau|Baseline)"
+)
+_DATA_PATHS = ("root", "path", "groups")
+
+
+class ConfigParser(LightningArgumentParser):
+    """Takes LightningCLI's sections and qkzoo's own. A command adds its options to them."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"exit_on_error": False, **options})
+        self.sections: list[str] = []
+
+    @classmethod
+    def create(cls, command: str = "", description: str | None = None) -> "ConfigParser":
+        parser = cls(prog=f"qkzoo {command}", description=description)
+        parser.add_argument("-c", "--config", action="config", help="A YAML file or a recipe.")
+        parser.add_argument(
+            "--seed_everything",
+            type=bool | NonNegativeInt,
+            default=0,
+            help="The seed of weights, shuffling and augmentation; true draws one.",
+        )
+        parser.add_subclass_arguments(
+            (Classifier, Baseline),
+            "model",
+            skip={"input_shape", "num_classes"},  # These come from the data.
+            instantiate=False,
+            required=True,
+            fail_untyped=False,
+        )
+        parser.add_lightning_class_args(KFoldDataModule, "data", subclass_mode=True)
+        parser.add_class_arguments(Loss, "loss")
+        parser.add_optimizer_args((Optimizer,))
+        parser.add_lr_scheduler_args(LRSchedulerTypeTuple)
+        parser.add_argument(
+            "--monitor",
+            type=MetricName,
+            default="auc_macro",
+            help="The validation metric that picks the best epoch.",
+        )
+        parser.add_argument(
+            "--patience",
+            type=int | None,
+            help="Stop after this many epochs without a better one.",
+        )
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
+        parser.add_argument(
+            "--stages",
+            type=list[Config] | None,
+            help="Named overlays on this config, trained one after another.",
+        )
+        parser.add_argument(
+            "--step",
+            type=Step | None,
+            help="Within a stage: how it starts from the stage before.",
+        )
+        parser.add_argument(
+            "--rescore",
+            type=dict[str, Config] | None,
+            help="Named sets of model options, such as shots or noise, to score the result under.",
+        )
+        parser.sections = [key for key in parser.get_defaults().as_dict() if key != "config"]
+        return parser
+
+    def read(self, args: Sequence[str], base: Config | None = None) -> tuple[Config, Namespace]:
+        """Parse a command line on top of ``base``. Return the config, and everything parsed."""
+        # As a parser default, Adam would hand its own defaults on to any other optimiser.
+        start = {"optimizer": ADAM, **(base or {})}
+        args = list(_resolve_recipes(args))
+        with warnings.catch_warnings():
+            # Arguments of the same name outlive a change of class, as in LightningCLI. That is
+            # wanted: --data Arrays keeps the recipe's batch size. jsonargparse 5 will drop them.
+            warnings.filterwarnings("ignore", r"(?s).*(Changing class_path|By default only one)")
+            parsed = self.parse_args([f"--config={json.dumps(start)}", *args])
+        dumped = json.loads(self.dump(parsed, format="json", skip_unset=False))
+        config = {key: dumped.get(key) for key in self.sections}
+        data = config["data"].get("init_args", {})
+        for key in _DATA_PATHS:  # A checkpoint must find its data from any working folder.
+            if isinstance(data.get(key), str):
+                data[key] = str(Path(data[key]).expanduser().absolute())
+        if config["stages"]:  # What the command line sets holds for every stage.
+            overridden = _overridden(args) - {"name"}
+            config["stages"] = [
+                {key: value for key, value in flatten(stage) if key not in overridden}
+                for stage in config["stages"]
+            ]
+        return config, parsed
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        hint = f"; see `{self.prog} --help`" if self.sections else ""  # none in a nested parser
+        raise ValueError(_concise(message) + hint) from ex
+
+
+def instantiate(config: Config) -> Namespace:
+    """Build a config's data, loss and the trainer's arguments. The model needs the data first."""
+    parser = _parser()
+    try:
+        built: Namespace = parser.instantiate(parser.parse_object(deepcopy(config)))
+    except ValueError as error:
+        raise ValueError(_concise(str(error))) from error
+    return built
+
+
+def stage_configs(config: Config) -> dict[str, Config]:
+    """Return each stage's whole config, by its name."""
+    stages = {}
+    for stage in config["stages"] or []:
+        overlay = dict(stage)
+        name = str(overlay.pop("name", ""))
+        if not re.fullmatch(r"\w[\w-]*", name) or name in stages:
+            raise ValueError(f"each stage needs a name of its own, in one word, not {name!r}")
+        args = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in overlay.items()]
+        stages[name] = _parser().read(args, {**config, "stages": None})[0]
+    return stages
+
+
+def flatten(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield a config's values under the keys that set them on the command line."""
+    for key, value in config.items():
+        name = prefix if key in ("class_path", "init_args") else f"{prefix}.{key}".lstrip(".")
+        if isinstance(value, dict) and (value or key == "init_args"):
+            yield from flatten(value, name)
+        else:
+            yield name, value
+
+
+@cache
+def _parser() -> ConfigParser:
+    return ConfigParser.create()
+
+
+def _concise(message: str) -> str:
+    """Keep the cause of one of the parser's errors, without its account of every type it tried."""
+    lines = (line.strip(" -") for line in message.splitlines())
+    text = " ".join(dict.fromkeys(line for line in lines if not _NOISE.search(line)))
+    text = re.sub(r"Parser key \"(.*?)\"|Problem with given class_path '(.*?)'", r"\1\2", text)
+    text = text.replace("Expected a dot import path string", "No class has the name")
+    return re.sub(r"<class '(?:.*?\.)?(\w+)'>|typing\.Literal", r"\1", text)
+
+
+def _overridden(args: Sequence[str]) -> set[str]:
+    """Return the keys that a command line sets after the config that declares the stages."""
+    keys: set[str] = set()
+    for arg in args:
+        option, _, value = arg.partition("=")
+        if option == "--config":
+            given = yaml.safe_load(value if _is_inline(value) else Path(value).read_bytes()) or {}
+            keys = set() if "stages" in given else keys | dict(flatten(given)).keys()
+        elif option.startswith("--"):
+            keys.add(option[2:].rstrip("+"))
+    return {re.sub(r"\.(init_args|class_path)\b", "", key) for key in keys}
+
+
+def _is_inline(config: str) -> bool:
+    return config.lstrip().startswith("{")
+
+
+def _resolve_recipes(args: Sequence[str]) -> Iterator[str]:
+    """Replace each recipe's name by its file."""
+    rest = iter(args)
+    for arg in rest:
+        option, _, value = arg.partition("=")
+        if option in ("-c", "--config") and (value := value or next(rest, "")):
+            arg = f"--config={value if _is_inline(value) else find_config(value)}"
+        yield arg

@@ -1,0 +1,12 @@
+# HNN-QC4 on CIFAR-10: 4 LCNets on the channels YW4.
+model:
+  class_path: HNNQCn
+  init_args: {channels: [YW4], backbone: lcnet_050, pretrained: false}
+data:
+  class_path: CIFAR10
+  init_args: {batch_size: 128, folds: 6}
+optimizer:
+  class_path: Adam
+  init_args: {lr: 1.0e-4}
+monitor: auc_macro
+trainer: {max_epochs: 200}

@@ -1,0 +1,1 @@
+"""What the subcommands do: training, cross-validation and evaluation, into run folders."""

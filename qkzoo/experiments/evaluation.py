@@ -1,0 +1,80 @@
+"""Uses a trained checkpoint: scores it on a split, or classifies new inputs."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning.pytorch.utilities import rank_zero_only, rank_zero_warn
+
+from qkzoo.analysis.scores import prediction_columns
+from qkzoo.checkpoint import REBUILT, Checkpoint
+from qkzoo.config import Config, instantiate
+from qkzoo.datamodules import KFoldDataModule
+from qkzoo.datamodules.batches import Batches
+from qkzoo.experiments.folders import Results, claimed, write_results
+from qkzoo.experiments.trainers import build_trainer, score
+from qkzoo.files import write_csv
+from qkzoo.zoo import Classifier
+from qkzoo.zoo.loading import restore
+
+
+def inherited(checkpoint: Checkpoint) -> Config:
+    """Return what a command takes from a checkpoint's config: all that its scores depend on."""
+    config = checkpoint.provenance.config
+    sections = {section: config[section] for section in REBUILT if section in config}
+    return {**sections, "trainer": {"precision": checkpoint.provenance.precision}}
+
+
+def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -> Results:
+    """Score a checkpoint on the "val" or "test" part of the config's data."""
+    with claimed(folder, config):
+        built, model = instantiate(config), restore(checkpoint, config["model"])
+        _match(built.data, model, split)
+        scores = score(build_trainer(built.trainer, folder), model, built.data, [split])
+        return write_results(folder, scores, model.class_names)
+
+
+def _match(data: KFoldDataModule, model: Classifier, split: str) -> None:
+    """Check that the data suits the model, and number its classes as the model does."""
+    if data.input_shape != model.input_shape:
+        raise ValueError(
+            f"the model takes samples of shape {model.input_shape}, but the data has "
+            f"{data.input_shape}; use data of the size that it was trained on"
+        )
+    data.split.require(split)
+    data.use_classes(model.class_names)
+    if len(data.split.train) and data.fingerprint() != model.provenance.data_fingerprint:
+        rank_zero_warn(
+            "This is not the data or the split that the checkpoint was trained with. "
+            "If it shares samples with that training part, the scores are too good."
+        )
+
+
+def predict(checkpoint: Checkpoint, config: Config, source: Path, out: Path) -> int:
+    """Write a row for each input in a file or folder, and return their number."""
+    _check_replaceable(out)
+    built, model = instantiate(config), restore(checkpoint, config["model"])
+    data = built.data
+    inputs, names = data.read_inputs(source, model.provenance)
+    trainer = build_trainer(built.trainer, out.parent)
+    rows = np.arange(len(inputs))
+    data.predict_dataloader = lambda: Batches(
+        inputs, rows * 0, rows, data.batch_size, None, trainer.global_rank, trainer.world_size
+    )
+    torch.manual_seed(0)
+    trainer.predict(model, datamodule=data, return_predictions=False)
+    assert model.scores is not None
+    named = zip(model.scores.index.tolist(), model.scores.rows(model.class_names), strict=True)
+    header = ["input", *prediction_columns(model.class_names)]
+    rank_zero_only(write_csv)(out, header, ([names[index], *row] for index, row in named))
+    return len(model.scores.index)
+
+
+def _check_replaceable(out: Path) -> None:
+    """Only an earlier output of ``predict`` may be overwritten."""
+    if out.is_dir():
+        raise IsADirectoryError(f"--out {out} is a folder; name a CSV file")
+    if out.exists():
+        with out.open("rb") as file:
+            if not b"input,prediction,".startswith(file.read(17)):
+                raise FileExistsError(f"{out} exists and is not from predict; choose another --out")

@@ -1,0 +1,50 @@
+"""Builds Lightning's Trainer, and scores a model with it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from jsonargparse import Namespace
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.plugins import CheckpointIO
+
+from qkzoo.analysis.scores import Scores
+from qkzoo.callbacks import Progress
+from qkzoo.callbacks.recorder import AtomicCheckpointIO
+from qkzoo.datamodules import KFoldDataModule
+from qkzoo.zoo import Classifier
+
+
+def build_trainer(section: Namespace, folder: Path, callbacks: Sequence[Callback] = ()) -> Trainer:
+    """Build a config's trainer, adding to its callbacks."""
+    options = section.as_dict()
+    own, plugins = _as_list(options["callbacks"]), _as_list(options["plugins"])
+    has_bar = any(isinstance(callback, ProgressBar) for callback in own)
+    if options["enable_progress_bar"] is not False and not has_bar:
+        own.append(Progress(folder.name))
+    if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+        plugins.append(AtomicCheckpointIO())
+    options |= {"callbacks": [*own, *callbacks], "plugins": plugins}
+    options["default_root_dir"] = options["default_root_dir"] or folder
+    return Trainer(**options)
+
+
+def score(
+    trainer: Trainer, model: Classifier, data: KFoldDataModule, splits: Sequence[str]
+) -> dict[str, Scores]:
+    """Return the model's scores on "val" or "test", unless the trainer's limits skip one."""
+    scores: dict[str, Scores] = {}
+    for split in splits:
+        torch.manual_seed(0)  # Finite shots give the same scores whenever a checkpoint is scored.
+        model.scores = None
+        evaluate = trainer.validate if split == "val" else trainer.test
+        evaluate(model, datamodule=data, verbose=False)
+        if model.scores is not None:
+            scores[split] = model.scores
+    return scores
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list) else [value] * (value is not None)

@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+from qkzoo.zoo import load
+
+
+@pytest.fixture
+def run(qkzoo, tiny):
+    qkzoo(f"fit {tiny} --data.path shapes.npz --data.fold 3 --out run")
+    return Path("run").absolute()
+
+
+def probabilities(path):
+    return pd.read_csv(path).filter(regex="^p_").to_numpy()
+
+
+def test_a_checkpoint_alone_is_scored_on_its_own_fold_from_anywhere(qkzoo, run):
+    os.chdir(run)
+    qkzoo("validate --ckpt_path best.ckpt --out val")
+    qkzoo("test --ckpt_path best.ckpt --data.batch_size 5 --out test")
+    assert qkzoo.metrics("val") == {"val": qkzoo.metrics(run)["val"]}
+    for name in ("accuracy", "auc_macro", "loss"):
+        assert qkzoo.metrics("test")["test"][name] == pytest.approx(
+            qkzoo.metrics(run)["test"][name]
+        )
+
+
+def test_the_command_line_wins_and_another_fold_is_flagged(qkzoo, run):
+    with pytest.warns(UserWarning, match="not the data or the split"):
+        qkzoo("test --ckpt_path run/best.ckpt --data.fold 0 --out other")
+    own, other = (pd.read_csv(f"{out}/predictions.csv") for out in ("run", "other"))
+    assert not set(own[own.split == "test"]["index"]) & set(other["index"])
+    assert "do not fit" in qkzoo.refuses("test --ckpt_path run/best.ckpt --model.channels [YW4]")
+
+
+def test_an_outside_test_set_is_matched_by_class_name(qkzoo, run, shapes):
+    images, names = np.load(shapes).values()
+    np.savez("outside.npz", x_test=images[names != "dark"], y_test=names[names != "dark"])
+    printed = qkzoo("test --ckpt_path run/best.ckpt --data.path outside.npz --out outside")
+    assert "no sample: dark" in printed
+    assert pd.read_csv("outside/predictions.csv").label.tolist() == list(names[names != "dark"])
+
+
+def test_predict_gives_the_models_probabilities_for_arrays_and_images(qkzoo, run, shapes):
+    images = np.load(shapes)["X"][:3]
+    shapes.unlink()
+    np.savez("new.npz", X=images)
+    Path("pictures").mkdir()
+    Image.fromarray(images[0]).convert("RGBA").save("pictures/a é.PNG")
+    Image.fromarray(images[1].astype(np.uint16) * 257).save("pictures/b.tif")
+    upright = Image.Exif()
+    upright[274] = 6
+    Image.fromarray(np.rot90(images[2])).save("pictures/c.png", exif=upright)
+    for junk in (".DS_Store", "Thumbs.db", "._a.png"):
+        Path("pictures", junk).write_text("junk")
+
+    qkzoo("predict --ckpt_path run/best.ckpt --input new.npz --out rows.csv")
+    qkzoo("predict --ckpt_path run/best.ckpt --input pictures --out files.csv")
+
+    expected = load("run/best.ckpt")(torch.tensor(images)[:, None] / 255).softmax(1).detach()
+    for out in ("rows.csv", "files.csv"):
+        np.testing.assert_allclose(probabilities(out), expected, atol=1e-6)
+    assert pd.read_csv("rows.csv").input.tolist() == [0, 1, 2]
+    assert pd.read_csv("files.csv").input[0] == str(Path("pictures/a é.PNG"))
+
+
+def test_predict_refuses_bad_input_and_overwrites_only_its_own_output(qkzoo, run):
+    predict = "predict --ckpt_path run/best.ckpt --input"
+    np.save("wide.npy", np.zeros((2, 9, 9)))
+    Path("broken.png").write_text("no image")
+    assert "shape (1, 8, 8), not (9, 9)" in qkzoo.refuses(f"{predict} wide.npy")
+    assert "broken.png is not a readable image" in qkzoo.refuses(f"{predict} broken.png")
+    assert "not from predict" in qkzoo.refuses(f"{predict} shapes.npz --out run/predictions.csv")
+    qkzoo(f"{predict} shapes.npz")
+    assert "90 predictions" in qkzoo(f"{predict} shapes.npz")

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from qkzoo.configs import recipes
+
+
+@pytest.mark.parametrize("recipe", recipes())
+def test_every_recipe_fits_and_its_checkpoint_scores_the_same_alone(qkzoo, recipe):
+    qkzoo(f"fit --config {recipe} --trainer.max_epochs 1 --trainer.limit_train_batches 2 --out run")
+    probabilities = pd.read_csv("run/predictions.csv").filter(regex="^p_")
+    assert probabilities.sum(axis=1).to_numpy() == pytest.approx(1)
+    if (
+        "baselines"
+        not in yaml.safe_load(Path("run/config.yaml").read_text())["model"]["class_path"]
+    ):
+        qkzoo("test --ckpt_path run/best.ckpt --out again")
+        assert qkzoo.metrics("again")["test"] == qkzoo.metrics("run")["test"]
+
+
+def test_list_describes_every_recipe(qkzoo):
+    lines = qkzoo("list").splitlines()
+    assert [line.split()[0] for line in lines] == list(recipes())
+    assert all(line.endswith(".") for line in lines)
