@@ -1,9 +1,8 @@
 """Decodes image files, the same way for training and for prediction."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,55 +11,92 @@ from tqdm import tqdm
 
 from qkzoo.datamodules.samples import Array
 
-SUFFIXES = {
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+SUFFIXES = tuple(
+    f".{kind}"
+    for kind in ["avif", "bmp", "gif", "heic", "heif", "jfif", "jp2", "jpe", "jpeg", "jpg", "pbm", "pgm", "png", "ppm", "tif", "tiff", "webp"]
+)
+_LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def find_images(folder: Path) -> list[Path]:
-    """List the images in and below a folder, in a fixed order, leaving out hidden ones."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    """List the images in and below a folder, in a fixed order, leaving out hidden ones.
+
+    Links are followed. Given an image instead of a folder, list only that.
+    """
+    if not folder.is_dir():
+        return [folder] * (folder.is_file() and folder.suffix.lower() in SUFFIXES)
+    return list(_walk(folder, frozenset()))
+
+
+def visible(folder: Path) -> list[os.DirEntry[str]]:
+    """List a folder by name, without what file managers and archivers leave in it."""
+    with os.scandir(folder) as entries:
+        kept = [e for e in entries if not e.name.startswith(".") and e.name not in _LITTER]
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link that leads in a circle
+        return
+    for entry in visible(folder):
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, above | {real})
+        elif entry.name.lower().endswith(SUFFIXES):
+            yield folder / entry.name
+
+
+def open_image(path: Path, mode: str, least: int | None = None) -> Image.Image:
+    """Return an image upright, in 8 bits and that mode, with any transparency on white.
+
+    Args:
+        least: A JPEG may be decoded at a half, a quarter or an eighth of its size, which is
+            much quicker, as long as both sides keep this many pixels.
+    """
+    try:
+        with Image.open(path) as file:
+            if least is not None:
+                file.draft(None, (least, least))
+            ImageOps.exif_transpose(file, in_place=True)
+            image: Image.Image = file
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise ValueError(f"{path} is not a readable image ({error}); fix or remove it") from error
+    if image.mode[0] in "IF":  # Pillow would clip these at 255.
+        image = _eight_bits(image, path)
+    if image.has_transparency_data and mode != "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _eight_bits(image: Image.Image, path: Path) -> Image.Image:
+    values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(
+            f"{path} has pixels from {values.min():g} to {values.max():g}; "
+            "save integers from 0 to 65535, or floats from 0 to 1"
+        )
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
 def read_image(path: Path, shape: Sequence[int]) -> Array:
-    """Return an image upright, with transparency on white, as uint8 of that (C, H, W)."""
+    """Return a whole image, stretched to that (C, H, W), as uint8."""
     channels, height, width = shape
     if channels not in _MODES:
         raise ValueError(f"no image file has the model's {channels} channels; give an .npz file")
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"{path} is not a readable image ({error}); fix or remove it") from error
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values at 255.
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data and channels != 4:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert(_MODES[channels]).resize((width, height), Image.Resampling.BICUBIC)
+    image = open_image(path, _MODES[channels], max(height, width))
+    image = image.resize((width, height), Image.Resampling.BICUBIC)
     return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
-def read_images(paths: Sequence[Path], shape: Sequence[int]) -> Iterator[Array]:
+def read_images(
+    paths: Sequence[Path],
+    shape: Sequence[int],
+    read: Callable[[Path, Sequence[int]], Array] = read_image,
+) -> Iterator[Array]:
     """Decode in parallel and in order, with a progress bar."""
     bar = tqdm(total=len(paths), desc="decoding", unit="image", leave=False, delay=1)
     with ThreadPoolExecutor(os.cpu_count()) as pool, bar:
         for start in range(0, len(paths), 512):  # A bounded queue keeps the memory flat.
-            for image in pool.map(partial(read_image, shape=shape), paths[start : start + 512]):
+            for image in pool.map(lambda path: read(path, shape), paths[start : start + 512]):
                 bar.update()
                 yield image
