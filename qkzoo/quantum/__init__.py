@@ -1,5 +1,6 @@
-"""PennyLane circuits as fast torch layers. PennyLane itself is imported when a layer is built."""
+"""PennyLane circuits as fast torch layers. PennyLane and numba load when a layer is built."""
 
+from qkzoo.quantum.layer import FallbackWarning, QuantumLayer, Summary
 from qkzoo.quantum.quanvolution import Quanvolution
 
-__all__ = ["Quanvolution"]
+__all__ = ["FallbackWarning", "QuantumLayer", "Quanvolution", "Summary"]

@@ -5,7 +5,7 @@ Pauli letters are numbered I, X, Y, Z = 0, 1, 2, 3. Global phases are dropped.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import combinations, pairwise, product
 from typing import Any
 
@@ -60,7 +60,56 @@ class Channel:
     rows: tuple[tuple[float, ...], ...]
 
 
-Gate = Rotation | CNOT | Channel
+@dataclass(frozen=True)
+class VariableChannel:
+    """A map on one wire, whose transfer matrix is 16 columns of the values, row by row."""
+
+    wire: int
+    columns: tuple[int, ...]
+
+    @property
+    def wires(self) -> tuple[int, ...]:
+        return (self.wire,)
+
+
+Gate = Rotation | CNOT | Channel | VariableChannel
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """Gates, and what is measured: each word's mean, then each marginal's probabilities.
+
+    Gates read their numbers from columns: first ``batched`` that differ by sample, then ``shared``.
+    """
+
+    gates: tuple[Gate, ...]
+    prepared: tuple[int, ...]  # these wires start from given amplitudes, the others from |0>
+    words: tuple[Word, ...]
+    marginals: tuple[tuple[int, ...], ...]
+    batched: int
+    shared: int
+
+    @property
+    def measured(self) -> set[int]:
+        return {wire for word in self.words for wire, _ in word}.union(*self.marginals)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.words) + sum(1 << len(wires) for wires in self.marginals)
+
+    def per_sample(self, gates: Iterable[Gate]) -> bool:
+        return any(column < self.batched for gate in gates for column in columns_of(gate))
+
+
+def columns_of(gate: Gate) -> tuple[int, ...]:
+    if isinstance(gate, Rotation):
+        return () if gate.column is None else (gate.column,)
+    return gate.columns if isinstance(gate, VariableChannel) else ()
+
+
+def as_channel(wires: Iterable[int], matrix: Array) -> Channel:
+    rows = np.where(abs(matrix) < NEGLIGIBLE, 0.0, matrix).tolist()
+    return Channel(tuple(wires), tuple(map(tuple, rows)))
 
 
 def pauli_rotation(word: Word, rotation: Rotation) -> list[Gate]:
@@ -76,7 +125,7 @@ def pauli_rotation(word: Word, rotation: Rotation) -> list[Gate]:
         axis = Z
         before = [Rotation(onto_z[p][0], wire, onto_z[p][1]) for wire, p in word if p != Z]
         before += [CNOT(a, b) for a, b in pairwise(wires)]
-    after = [replace(g, scale=-g.scale) if isinstance(g, Rotation) else g for g in before[::-1]]
+    after = map(transposed, reversed(before))
     return [*before, replace(rotation, axis=axis, wire=wires[-1]), *after]
 
 
@@ -110,27 +159,43 @@ def transfer_matrix(kraus: Iterable[Array]) -> Array:
     basis = np.array([reduce(np.kron, p) for p in product(PAULIS, repeat=size.bit_length() - 1)])
     images = sum(k @ basis @ k.conj().T for k in operators)
     matrix: Array = np.einsum("pij,qji->pq", basis, images).real / size
-    return np.where(abs(matrix) < NEGLIGIBLE, 0.0, matrix)
+    return matrix
 
 
 @cache
-def rotation_parts(axis: int) -> Array:
-    """Return A, B and C, where a rotation's transfer matrix is A + B cos(angle) + C sin(angle)."""
-    a, b = axis % 3 + 1, (axis + 1) % 3 + 1  # the rotation turns a towards b
+def rotation_parts(axis: int, spin: bool = False) -> Array:
+    """Return A, B and C, where a rotation's transfer matrix is A + B cos(angle) + C sin(angle).
+
+    With ``spin``, the matrix multiplies a unit quaternion, and takes half the angle.
+    """
     parts = np.zeros((3, 4, 4))
-    parts[0, [0, axis], [0, axis]] = parts[1, [a, b], [a, b]] = 1
-    parts[2, [b, a], [a, b]] = 1, -1
+    parts[0] = np.eye(4)
+    planes = [(axis % 3 + 1, (axis + 1) % 3 + 1), (0, axis)]
+    for a, b in planes[: 1 + spin]:  # a turns towards b
+        parts[:2, [a, b], [a, b]] = [[0], [1]]
+        parts[2, [b, a], [a, b]] = 1, -1
     return parts
 
 
-def constant_transfer(gate: Gate) -> Array:
-    """Return the transfer matrix of a gate that has no column and no controls."""
+@lru_cache(maxsize=4096)
+def constant_matrix(gate: Gate, spin: bool = False) -> Array:
+    """Return the transfer matrix, or the action on quaternions, of a gate without columns."""
+    if isinstance(gate, Channel):
+        return np.array(gate.rows)
     if isinstance(gate, Rotation):
-        matrix = np.tensordot(
-            [1, np.cos(gate.scale), np.sin(gate.scale)], rotation_parts(gate.axis), 1
-        )
+        fixed, cos, sin = rotation_parts(gate.axis, spin)
+        angle = gate.scale / 2 if spin else gate.scale
+        matrix = fixed + cos * np.cos(angle) + sin * np.sin(angle)
         return np.where(abs(matrix) < NEGLIGIBLE, 0.0, matrix)
-    return _CNOT if isinstance(gate, CNOT) else np.array(gate.rows)
+    return transfer_matrix([np.eye(4)[[0, 1, 3, 2]]])
 
 
-_CNOT = transfer_matrix([np.eye(4)[[0, 1, 3, 2]]])
+def transposed(gate: Gate) -> Gate:
+    """Return the gate's action on observables."""
+    if isinstance(gate, Rotation):
+        return replace(gate, scale=-gate.scale)
+    if isinstance(gate, Channel):
+        return replace(gate, rows=tuple(zip(*gate.rows, strict=True)))
+    if isinstance(gate, VariableChannel):
+        return replace(gate, columns=tuple(c for j in range(4) for c in gate.columns[j::4]))
+    return gate

@@ -1,0 +1,72 @@
+"""A traced circuit, run by whichever engine is cheapest for the batch."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from qkzoo.quantum.circuit import CNOT, Circuit, Rotation, light_cone
+from qkzoo.quantum.constant import is_recording
+from qkzoo.quantum.engines.pauli import Pauli, pauli_plans
+from qkzoo.quantum.engines.simulator import CPU, fits, require_memory
+from qkzoo.quantum.engines.statevector import StateVector
+from qkzoo.quantum.source import Layout
+from qkzoo.quantum.tracing import Trace
+
+Engine = StateVector | Pauli
+
+_TYPICAL_BATCH = 64  # for a graph that must serve every batch size
+_MOST_PAULI_OUTPUTS = 2**15
+
+
+def engines_for(circuit: Circuit) -> list[Engine]:
+    """Return each engine that can run the circuit, whether or not it fits in memory."""
+    gates = light_cone(circuit.gates, circuit.measured)
+    engines: list[Engine] = []
+    if all(isinstance(gate, Rotation | CNOT) for gate in gates):
+        engines.append(StateVector(circuit))
+        # In the Pauli basis, a gate under k controls is 2^k rotations.
+        if any(isinstance(gate, Rotation) and len(gate.controls) > 6 for gate in gates):
+            return engines
+    if circuit.outputs <= _MOST_PAULI_OUTPUTS:
+        return [*engines, *pauli_plans(circuit)]
+    if not engines:
+        raise MemoryError(
+            f"with noise, {circuit.outputs} outputs are too many; measure fewer wires"
+        )
+    return engines
+
+
+class Compiled:
+    def __init__(self, trace: Trace, itemsize: int, dropout: float, portable: bool) -> None:
+        self.trace, self.dropout, self.portable = trace, dropout, portable
+        engines = engines_for(trace.circuit)
+        require_memory(min(engine.entries for engine in engines) * itemsize, CPU, "this circuit")
+        self.engines = [engine for engine in engines if fits(engine.entries * itemsize, CPU)]
+
+    @property
+    def is_stale(self) -> bool:
+        return self.trace.is_stale
+
+    def engine(self, samples: int) -> Engine:
+        return min(self.engines, key=lambda engine: engine.time(samples))
+
+    def describe(self, samples: int) -> str:
+        return self.engine(samples).name
+
+    def __call__(
+        self, inputs: Tensor, weights: Mapping[str, Tensor], shots: int | None
+    ) -> tuple[Tensor, Layout]:
+        trace, recording = self.trace, is_recording()
+        batched, shared, start, conditions = trace.values(inputs, list(weights.values()))
+        if not recording:
+            for condition, message in zip(conditions, trace.messages, strict=True):
+                if not inputs.is_cpu:  # without waiting for the device
+                    torch._assert_async(condition.all(), message)
+                elif not condition.all():
+                    raise ValueError(message)
+        engine = self.engine(_TYPICAL_BATCH if recording else len(inputs))
+        raw = engine(batched, shared, start, self.portable or recording or not inputs.is_cpu)
+        if trace.mixed is not None:
+            raw = torch.lerp(raw, trace.mixed.like(raw), self.dropout)
+        return trace.readout(raw, shots), trace.layout

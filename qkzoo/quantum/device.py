@@ -1,0 +1,176 @@
+"""Runs a circuit on a PennyLane device, with the meaning that the compiled layer gives it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+from torch import Tensor
+
+from qkzoo.quantum.channels import readout_errors, with_noise
+from qkzoo.quantum.circuit import UncompilableError
+from qkzoo.quantum.engines.simulator import CPU, require_memory
+from qkzoo.quantum.measurements import read_measurements
+from qkzoo.quantum.noise import Noise
+from qkzoo.quantum.readout import Readout
+from qkzoo.quantum.source import Layout, Source
+from qkzoo.quantum.tracing import Signature, eager, is_static, sample_shape
+
+_BROADCASTING = ("default.qubit", "default.mixed")
+_SEEDED = (*_BROADCASTING, "lightning.qubit")
+_PAULIS = (qml.I, qml.X, qml.Y, qml.Z)
+
+
+class OnDevice:
+    """``backend`` is a device, a device's name, or None for one that suits the circuit."""
+
+    is_stale = False
+
+    def __init__(self, source: Source, signature: Signature, noise: Noise, backend: Any) -> None:
+        self.source, self.noise = source, noise
+        with eager():
+            self.shape = sample_shape(source, signature)
+            self.static = is_static(source, signature, self.shape)
+        self.options: dict[str, Any] = {}
+        if backend is None and source.device is not None:
+            self.options = {"diff_method": source.qnode.diff_method, **source.qnode.execute_kwargs}
+            self.options["gradient_kwargs"] = source.qnode.gradient_kwargs
+            backend = source.device
+            if backend.name in _SEEDED and not getattr(backend, "readout_err", None):
+                backend = "default.mixed" if noise.has_channels else backend.name
+        self.backend = backend or ("default.mixed" if noise.has_channels else None)
+
+    def describe(self, samples: int) -> str:
+        return f"PennyLane's {getattr(self.backend, 'name', self.backend or 'default device')}"
+
+    def __call__(
+        self, inputs: Tensor, weights: Mapping[str, Tensor], shots: int | None
+    ) -> tuple[Tensor, Layout]:
+        samples = inputs.reshape(-1, *self.shape)
+        tape, layout = self.source.tape(samples[0], weights)
+        device = self._device(tape, shots)
+        together = None
+        if self.static and device.name in _BROADCASTING and shots is None and len(inputs) > 1:
+            together = self._broadcast(inputs, weights, tape)
+        tapes = (
+            [together]
+            if together
+            else [tape, *(self.source.tape(x, weights)[0] for x in samples[1:])]
+        )
+        if device.name in _SEEDED:
+            entries = 2.0 ** min(len(tape.wires) * (1 + (device.name == "default.mixed")), 500)
+            require_memory(entries * 32 * (len(inputs) if together else 1), CPU, device.name)
+        rows = len(inputs) // len(tapes)
+        if self.noise.dropout or self.noise.device:
+            return self._with_readout(tapes, rows, device, shots).to(inputs), layout
+        outputs = self._execute(tapes, rows, device, shots)
+        return (outputs if outputs.is_complex() else outputs.to(inputs)), layout
+
+    def _device(self, tape: Any, shots: int | None) -> Any:
+        noisy = self.noise.has_channels or any(
+            isinstance(op, qml.operation.Channel) for op in tape.operations
+        )
+        name = self.backend or ("default.mixed" if noisy else "default.qubit")
+        if noisy and getattr(name, "name", name) in ("default.qubit", "lightning.qubit"):
+            raise ValueError(
+                f"backend {name!r} cannot simulate noise; use 'auto' or 'default.mixed'"
+            )
+        if not isinstance(name, str):
+            return name
+        options: dict[str, Any] = {"wires": self.source.wires(tape)}
+        if name in _SEEDED:
+            if any(isinstance(op, qml.ops.MidMeasure) for op in tape.operations):
+                del options["wires"]  # deferring a measurement takes another wire
+            if shots is not None:
+                options["seed"] = int(torch.randint(2**31, ()))
+        return qml.device(name, **options)
+
+    def _broadcast(self, inputs: Tensor, weights: Mapping[str, Tensor], first: Any) -> Any:
+        """Return one tape for the batch, if it gives the first and last samples their own gates."""
+        last, _ = self.source.tape(inputs[-1].reshape(self.shape), weights)
+        try:
+            tape, _ = self.source.tape(inputs, weights)
+            if tape.batch_size != len(inputs):
+                return None
+            for row, alone in [(0, first), (-1, last)]:
+                for ours, theirs in zip(
+                    tape.get_parameters(False), alone.get_parameters(False), strict=True
+                ):
+                    ours, theirs = qml.math.unwrap([ours, theirs])
+                    ours = ours[row] if np.size(ours) != np.size(theirs) else ours
+                    if not np.allclose(np.reshape(ours, np.shape(theirs)), theirs, 1e-6, 1e-7):
+                        return None
+        except Exception:  # The function is written for one sample, in any of many ways.
+            return None
+        return tape
+
+    def _execute(self, tapes: list[Any], rows: int, device: Any, shots: int | None) -> Tensor:
+        """Return (B, outputs), where each tape stands for ``rows`` samples."""
+        jobs = [self.source.transformed(tape) for tape in tapes]
+        noisy = []
+        for part in (part for parts, _ in jobs for part in parts):
+            with qml.QueuingManager.stop_recording():
+                operations = with_noise(part.operations, self.source.wires(part), self.noise)
+            tape = part.copy(operations=operations, shots=shots)
+            tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(False))
+            noisy.append(tape)
+        options = {"diff_method": "best", **self.options, "interface": "torch"}
+        results = iter(qml.execute(noisy, device, **options))
+        outputs = []
+        for parts, finish in jobs:
+            leaves, _ = qml.pytrees.flatten(finish([next(results) for _ in parts]))
+            outputs.append(torch.cat([torch.as_tensor(x).reshape(rows, -1) for x in leaves], dim=1))
+        return torch.cat(outputs)
+
+    def _with_readout(self, tapes: list[Any], rows: int, device: Any, shots: int | None) -> Tensor:
+        """Measure words and marginals, and apply readout errors and dropout to those."""
+        labels = self.source.wires(tapes[0])
+        if any(
+            qml.math.requires_grad(x) for m in tapes[0].measurements if m.obs for x in m.obs.data
+        ):
+            raise ValueError("noise.device and noise.dropout need observables that are constant")
+        try:
+            readout, rotations = read_measurements(tapes[0], {w: i for i, w in enumerate(labels)})
+        except UncompilableError as error:
+            raise ValueError(
+                f"noise.device and noise.dropout cannot serve a circuit that {error}"
+            ) from None
+        errors = readout_errors(labels, self.noise)
+        measurements = _misread(readout, labels, errors)
+        tapes = [
+            t.copy(operations=t.operations + rotations, measurements=measurements) for t in tapes
+        ]
+        raw = self._execute(tapes, rows, device, shots)
+        words, *marginals = raw.split(
+            [len(readout.words), *(1 << len(m) for m in readout.marginals)], 1
+        )
+        for number, wires in enumerate(readout.marginals):
+            for up, down in (errors[wire] for wire in wires):
+                confusion = raw.new_tensor([[1 - up, up], [down, 1 - down]])
+                marginals[number] = (
+                    marginals[number].unflatten(1, (2, -1)).mT @ confusion
+                ).flatten(1)
+        mixed = raw.new_tensor(readout.of_noise([down - up for up, down in errors]))
+        return readout(torch.lerp(torch.cat([words, *marginals], 1), mixed, self.noise.dropout))
+
+
+def _misread(readout: Readout, labels: list[Any], errors: list[tuple[float, float]]) -> list[Any]:
+    def factor(wire: int, letter: int) -> Any:
+        (up, down), pauli = errors[wire], _PAULIS[letter]([labels[wire]])
+        return (
+            (1 - up - down) * pauli + (down - up) * qml.I([labels[wire]]) if up or down else pauli
+        )
+
+    words = [qml.expval(qml.prod(*(factor(*item) for item in word))) for word in readout.words]
+    return words + [qml.probs([labels[wire] for wire in wires]) for wires in readout.marginals]
+
+
+def check_backend(backend: Any) -> None:
+    if isinstance(backend, qml.devices.Device | qml.devices.LegacyDevice):
+        return
+    if not isinstance(backend, str) or backend not in qml.devices.device_constructor.plugin_devices:
+        raise ValueError(
+            f"backend must be 'auto', 'torch' or an installed PennyLane device such as "
+            f"'default.qubit', got {backend!r}; Qiskit's come with `pip install qkzoo[qiskit]`"
+        )

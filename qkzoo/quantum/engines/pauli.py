@@ -1,0 +1,198 @@
+"""The Pauli-basis engine: exact with noise, and cheap when few wires are entangled at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qkzoo.quantum.circuit import (
+    Circuit,
+    Gate,
+    Word,
+    Y,
+    Z,
+    light_cone,
+    transposed,
+    without_controls,
+)
+from qkzoo.quantum.constant import Constant
+from qkzoo.quantum.engines.contraction import Contraction
+from qkzoo.quantum.engines.network import Network
+
+_WIDEST = 15  # wires of a tensor that is held whole; more fit in no memory
+_MOST_NETWORKS = 4096
+# Takes (rho_00, rho_01, rho_10, rho_11) to the traces with I, X, iY and Z, which are real.
+_TRACES = Constant([[1.0, 0, 0, 1], [0, 1, 1, 0], [0, -1, 1, 0], [1, 0, 0, -1]])
+_OUTCOMES = Constant([[0.5, 0.5], [0.5, -0.5]])  # from the means of I and Z to probabilities
+
+
+class Pauli(ABC):
+    """Computes the mean of each word. A marginal follows from the Z words on its wires."""
+
+    name: str
+    entries: float  # that must fit in memory
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+
+    @abstractmethod
+    def time(self, samples: int) -> float:
+        """Rough nanoseconds, forward and backward."""
+
+    @abstractmethod
+    def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
+        """Return (B, words)."""
+
+    def __call__(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
+        if self.circuit.prepared:
+            start = self._in_pauli_basis(start)
+        means = self.means(batched, shared, start, portable)
+        if not self.circuit.marginals:
+            return means
+        sizes = [1 << len(wires) for wires in self.circuit.marginals]
+        words, *marginals = means.split([len(self.circuit.words), *sizes], dim=1)
+        return torch.cat([words, *(_each_axis(_OUTCOMES, part) for part in marginals)], dim=1)
+
+    def _in_pauli_basis(self, start: Tensor) -> Tensor:
+        """From amplitudes (B, 2^k), then any imaginary parts, to tr(P rho), (B, 4^k)."""
+        rows, columns, signs = (table.like(start) for table in self._density_tables)
+        real, *rest = start.split(1 << len(self.circuit.prepared), dim=1)
+        if rest:  # Re(rho) is symmetric and Im(rho) antisymmetric, so their sum loses nothing.
+            plus, minus = real + rest[0], rest[0] - real
+            density = plus[:, rows] * real[:, columns] + minus[:, rows] * rest[0][:, columns]
+        else:
+            density = real[:, rows] * real[:, columns]
+        return _each_axis(_TRACES, density) * signs
+
+    @cached_property
+    def _density_tables(self) -> list[Constant]:
+        rows, columns, ys = np.zeros((3, 1), int)
+        for _ in self.circuit.prepared:
+            rows = np.add.outer(2 * rows, [0, 0, 1, 1]).ravel()
+            columns = np.add.outer(2 * columns, [0, 1, 0, 1]).ravel()
+            ys = np.add.outer(ys, np.arange(4) == Y).ravel()
+        return [Constant(rows), Constant(columns), Constant((-1.0) ** (ys // 2))]
+
+
+class PerSample(Pauli):
+    """Carries each sample's state forward."""
+
+    name = "Pauli basis"
+
+    def __init__(self, circuit: Circuit, networks: Sequence[Network]) -> None:
+        super().__init__(circuit)
+        self.contraction = Contraction(networks, circuit)
+        self.entries = self.contraction.entries
+
+    def time(self, samples: int) -> float:
+        return samples * self.contraction.cost
+
+    def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
+        return self.contraction(batched, shared, start, portable)
+
+
+class Heisenberg(Pauli):
+    """Carries each word back to the last gates that see the data, once for the whole batch."""
+
+    name = "Pauli basis, once a batch"
+
+    def __init__(self, circuit: Circuit, head: list[Gate], tail: list[Gate], cut: set[int]) -> None:
+        super().__init__(circuit)
+        halves = _halves(cut, [circuit.prepared, *(gate.wires for gate in head)])
+        heads = [_network(circuit, head, open=half) for half in halves]
+        tails = []
+        for word in _all_words(circuit):
+            letters = dict(word)
+            gates = [transposed(gate) for gate in reversed(light_cone(tail, letters))]
+            vectors = {wire: tuple(np.eye(4)[letters.get(wire, 0)].tolist()) for wire in cut}
+            tails.append(Network(gates, open=halves[0] + halves[1], vectors=vectors))
+        self.sizes = [4 ** len(half) for half in halves]
+        self.heads, self.tails = Contraction(heads, circuit), Contraction(tails, circuit)
+        self.entries = self.heads.entries + self.tails.entries + 8 * self.tails.outputs
+
+    def time(self, samples: int) -> float:
+        each = self.heads.cost + 6 * self.heads.outputs + 0.1 * self.tails.outputs
+        return 300_000 + 1.5 * self.tails.cost + samples * each
+
+    def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
+        left, right = self.heads(batched, shared, start, portable).split(self.sizes, dim=1)
+        nothing = shared.new_zeros(1, self.circuit.batched)
+        words = self.tails(nothing, shared, nothing[:, :0], portable)
+        partial = left @ words.view(-1, *self.sizes).transpose(0, 1).flatten(1)
+        return (partial.unflatten(1, (-1, self.sizes[1])) * right[:, None]).sum(2)
+
+
+def pauli_plans(circuit: Circuit) -> Iterator[Pauli]:
+    """Yield the ways to run a circuit: all words in one pass, each alone, or backwards."""
+    gates = list(without_controls(light_cone(circuit.gates, circuit.measured)))
+    words = _all_words(circuit)
+    yield PerSample(circuit, [_together(circuit, gates, words)])
+    if 1 < len(words) <= _MOST_NETWORKS:
+        yield PerSample(circuit, [_together(circuit, gates, [word]) for word in words])
+    head, tail, blocked = [], [], set[int]()
+    for gate in reversed(gates):
+        if circuit.per_sample([gate]) or not blocked.isdisjoint(gate.wires):
+            blocked.update(gate.wires)
+            head.append(gate)
+        else:
+            tail.append(gate)
+    cut = circuit.measured.union(*(gate.wires for gate in tail))
+    if tail and len(cut) <= _WIDEST and len(words) <= _MOST_NETWORKS // 16:
+        yield Heisenberg(circuit, head[::-1], tail[::-1], cut)
+
+
+def _all_words(circuit: Circuit) -> list[Word]:
+    subsets = [
+        tuple(sorted((wire, Z) for wire, bit in zip(wires, bits, strict=True) if bit))
+        for wires in circuit.marginals
+        for bits in product([0, 1], repeat=len(wires))
+    ]
+    return [*circuit.words, *subsets]
+
+
+def _together(circuit: Circuit, gates: list[Gate], words: list[Word]) -> Network:
+    """One network for several words. Only the wires on which they differ stay to the end."""
+    common = dict(set(words[0]).intersection(*words))
+    differing = tuple(sorted({wire for word in words for wire, _ in word} - set(common)))
+    places = {wire: 4**place for place, wire in enumerate(reversed(differing))}
+    picks = [sum(places.get(wire, 0) * letter for wire, letter in word) for word in words]
+    return _network(circuit, gates, differing, common, picks)
+
+
+def _network(
+    circuit: Circuit,
+    gates: list[Gate],
+    open: tuple[int, ...],
+    letters: dict[int, int] | None = None,
+    picks: list[int] | None = None,
+) -> Network:
+    measured = {*open, *(letters or ())}
+    gates = light_cone(gates, measured)
+    reached = measured.union(*(gate.wires for gate in gates))
+    prepared = () if reached.isdisjoint(circuit.prepared) else circuit.prepared
+    return Network(gates, open, letters or {}, prepared, picks=picks)
+
+
+def _halves(wires: set[int], links: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Split wires in two, as evenly as possible, so that no chain of links joins the halves."""
+    groups = [{wire} for wire in wires]
+    for link in links:
+        joined = set(link).union(*(group for group in groups if not group.isdisjoint(link)))
+        groups = [group for group in groups if group.isdisjoint(link)] + [joined]
+    halves: list[set[int]] = [set(), set()]
+    for group in sorted((group & wires for group in groups), key=len, reverse=True):
+        min(halves, key=len).update(group)
+    return [tuple(sorted(half)) for half in halves]
+
+
+def _each_axis(matrix: Constant, tensor: Tensor) -> Tensor:
+    """Multiply a small matrix into every axis of (B, size^k)."""
+    size, done = len(matrix.array), 1
+    while done < tensor.shape[1]:
+        tensor = (tensor.unflatten(1, (size, -1)).mT @ matrix.like(tensor).T).flatten(1)
+        done *= size
+    return tensor

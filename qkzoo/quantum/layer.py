@@ -1,0 +1,225 @@
+"""A PennyLane circuit as a torch layer. What needs PennyLane or numba is imported on use."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from qkzoo.quantum.circuit import UncompilableError
+from qkzoo.quantum.constant import is_recording
+from qkzoo.quantum.noise import Noise, NoiseSpec
+
+if TYPE_CHECKING:
+    from qkzoo.quantum.compiled import Compiled
+    from qkzoo.quantum.device import OnDevice
+
+Initializer = Callable[[Tensor], Tensor]
+
+MAX_SHOTS = 2**24  # float32 counts no further
+
+
+class FallbackWarning(UserWarning):
+    """A circuit cannot be compiled, and runs on PennyLane."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The circuit as written, with templates expanded and without the noise model."""
+
+    wires: int
+    gates: dict[str, int]
+    depth: int
+    parameters: int
+    engine: str
+
+
+class QuantumLayer(nn.Module):
+    """``qml.qnn.TorchLayer``, compiled: the same call, parameter names and output.
+
+    The circuit is traced on the first call, and sees one sample at a time.
+
+    Args:
+        qnode: A QNode, or a bare quantum function, of ``inputs`` and the weights.
+        weight_shapes: The shape of each weight, by its name in the function.
+        init_method: A ``torch.nn.init`` function, or one such function or a tensor for each
+            weight. By default weights are uniform in [0, 2 pi].
+        noise: A device's name ("manila"), or a mapping with any of the keys ``layer``, ``gate``,
+            ``entangler``, ``dropout`` and ``device``.
+        shots: Sample each result from this many shots. Defaults to the QNode's own.
+        backend: "auto" for the compiled simulators, "torch" for their torch operations even on
+            CPU, or a PennyLane device or its name.
+    """
+
+    def __init__(
+        self,
+        qnode: Callable[..., Any],
+        weight_shapes: Mapping[str, int | Iterable[int]],
+        init_method: Initializer | Mapping[str, Initializer | Tensor] | None = None,
+        *,
+        noise: NoiseSpec = None,
+        shots: int | None = None,
+        backend: Any = "auto",
+    ) -> None:
+        from qkzoo.quantum.source import Source
+
+        super().__init__()
+        self._source = Source(qnode)
+        self._source.check_signature(weight_shapes)
+        self._runners: dict[tuple[Any, ...], Compiled | OnDevice] = {}
+        self._warned = False
+        self.noise, self.backend = noise, backend
+        self.shots = self._source.shots if shots is None else shots
+        self._names = tuple(weight_shapes)
+        for name, size in weight_shapes.items():
+            if hasattr(self, name):
+                raise ValueError(
+                    f"a weight cannot be called {name!r}, as an attribute is; rename it"
+                )
+            self.register_parameter(name, nn.Parameter(_initial(name, size, init_method)))
+
+    @property
+    def qnode(self) -> Any:
+        return self._source.qnode
+
+    @property
+    def qnode_weights(self) -> dict[str, Tensor]:
+        return {name: getattr(self, name) for name in self._names}
+
+    @property
+    def noise(self) -> NoiseSpec:
+        return self._noise_spec
+
+    @noise.setter
+    def noise(self, spec: NoiseSpec) -> None:
+        self._noise, self._noise_spec = Noise.parse(spec), spec
+
+    @property
+    def shots(self) -> int | None:
+        return self._shots
+
+    @shots.setter
+    def shots(self, shots: int | None) -> None:
+        if shots is not None and (shots != int(shots) or not 1 <= shots <= MAX_SHOTS):
+            raise ValueError(
+                f"shots must be None or a whole number from 1 to {MAX_SHOTS}, got {shots}"
+            )
+        self._shots = None if shots is None else int(shots)
+
+    @property
+    def backend(self) -> Any:
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Any) -> None:
+        if backend not in ("auto", "torch"):
+            from qkzoo.quantum.device import check_backend
+
+            check_backend(backend)
+        self._backend = backend
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        device = inputs.device.type
+        if torch.is_autocast_enabled(device if device != "meta" else "cpu"):
+            with torch.autocast(device, enabled=False):
+                return self.forward(inputs.to(torch.promote_types(inputs.dtype, torch.float32)))
+        rows, weights = self._arguments(inputs)
+        runner = self._runner(rows)
+        empty = not is_recording() and not len(rows)
+        if empty:  # only the shape of the result is wanted
+            rows = torch.cat([rows, rows.new_full((1, rows.shape[1]), rows.shape[1] ** -0.5)])
+        outputs, layout = runner(rows, weights, self._shots)
+        if inputs.dtype != rows.dtype and inputs.is_floating_point():
+            outputs = outputs.to(inputs.dtype)
+        return layout.arrange(outputs[:0] if empty else outputs, inputs.shape[:-1])
+
+    def tape(self, sample: Tensor, noisy: bool = False) -> Any:
+        """Return PennyLane's tape for one sample (features,), with the weights as plain numbers.
+
+        With ``noisy`` it holds the noise model's channels, but not readout errors or dropout.
+        """
+        if sample.ndim == 0 or sample.shape[:-1].numel() != 1:
+            raise ValueError(f"a tape is for one sample, (features,), got {tuple(sample.shape)}")
+        from qkzoo.quantum.inspection import tape_of
+
+        tape = tape_of(self._source, *self._arguments(sample), self._noise if noisy else Noise())
+        return tape.copy(shots=self._shots)
+
+    def summary(self, inputs: Tensor) -> Summary:
+        """Return the gate counts and depth for the first sample, and the engine for this batch."""
+        from qkzoo.quantum.inspection import count_gates
+
+        rows, weights = self._arguments(inputs)
+        tape, engine = self.tape(rows[0]), self._runner(rows).describe(len(rows))
+        parameters = sum(weight.numel() for weight in weights.values())
+        return Summary(len(tape.wires), *count_gates(tape), parameters, engine)
+
+    def draw(self, inputs: Tensor, noisy: bool = False, decimals: int | None = 2) -> str:
+        """Draw the first sample's circuit as text."""
+        from qkzoo.quantum.inspection import drawing
+
+        return drawing(self._source, self.tape(self._arguments(inputs)[0][0], noisy), decimals)
+
+    def extra_repr(self) -> str:
+        name = getattr(self._source.function, "__name__", "circuit")
+        return f"{name}, noise={self.noise}, shots={self.shots}, backend={self.backend!r}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_runners": {}}  # a copy traces for itself
+
+    def _arguments(self, inputs: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return inputs (B, features) and weights, in float64 if given so, else in float32."""
+        if inputs.ndim == 0 or not inputs.shape[-1] or inputs.is_complex():
+            raise ValueError(
+                f"inputs must be real, with features last, got {inputs.dtype} {tuple(inputs.shape)}"
+            )
+        weights = self.qnode_weights
+        given = inputs if inputs.is_floating_point() else next(iter(weights.values()), inputs)
+        dtype = torch.float64 if given.dtype == torch.float64 else torch.float32
+        rows = (inputs if inputs.ndim == 2 else inputs.reshape(-1, inputs.shape[-1])).to(dtype)
+        return rows, {name: weight.to(rows) for name, weight in weights.items()}
+
+    def _runner(self, rows: Tensor) -> "Compiled | OnDevice":
+        key = int(rows.shape[1]), rows.dtype, self._noise, self._backend
+        runner = self._runners.get(key)
+        if runner is None or runner.is_stale:
+            runner = self._runners[key] = self._compile(rows)
+        return runner
+
+    def _compile(self, rows: Tensor) -> "Compiled | OnDevice":
+        from qkzoo.quantum.compiled import Compiled
+        from qkzoo.quantum.device import OnDevice
+        from qkzoo.quantum.tracing import Signature, trace
+
+        signature = Signature.of(rows, self.qnode_weights)
+        source, noise, backend = self._source, self._noise, self._backend
+        if backend not in ("auto", "torch"):
+            return OnDevice(source, signature, noise, backend)
+        try:
+            traced = trace(source, signature, noise)
+        except UncompilableError as cause:
+            if not self._warned:
+                self._warned = True
+                message = f"The circuit {cause}, so it runs on PennyLane, which is much slower."
+                warnings.warn(message, FallbackWarning, stacklevel=6)
+            return OnDevice(source, signature, noise, None)
+        return Compiled(traced, signature.dtype.itemsize, noise.dropout, backend == "torch")
+
+
+def _initial(name: str, size: int | Iterable[int], method: Any) -> Tensor:
+    shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
+    if isinstance(method, Mapping):
+        if name not in method:
+            raise ValueError(f"init_method must name every weight, and lacks {name!r}")
+        method = method[name]
+    if isinstance(method, Tensor):
+        if method.shape != shape:
+            raise ValueError(
+                f"init_method[{name!r}] must have shape {shape}, got {tuple(method.shape)}"
+            )
+        return method.detach().clone()
+    blank = torch.empty(shape or 1)
+    return (method(blank) if method else blank.uniform_(0, 2 * math.pi)).reshape(shape)

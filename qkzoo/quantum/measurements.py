@@ -1,0 +1,101 @@
+"""Reads PennyLane's measurements as sums of Pauli words and marginals."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+
+from qkzoo.quantum.circuit import NEGLIGIBLE, PAULIS, Array, UncompilableError, Word
+from qkzoo.quantum.engines.simulator import CPU, require_memory
+from qkzoo.quantum.lowering import as_word
+from qkzoo.quantum.readout import Mean, Measurement, Readout, Variance
+
+_WIDEST_MATRIX = 7  # wires of a dense observable, which has 4^wires words
+
+
+def read_measurements(tape: Any, wires: dict[Any, int]) -> tuple[Readout, list[Any]]:
+    """Return the readout, and the gates that must come before it."""
+    measurements: list[Measurement] = []
+    rotations = []
+    for process in tape.measurements:
+        observable = process.obs
+        if process.mv is not None:
+            raise UncompilableError("measures in mid-circuit")
+        if isinstance(process, qml.measurements.ProbabilityMP):
+            require_memory(2.0 ** min(len(process.wires), 500) * 64, CPU, "probs on these wires")
+            measurements.append(tuple(wires[wire] for wire in process.wires))
+            if observable is not None and (gates := observable.diagonalizing_gates()):
+                others = [other.wires for other in tape.measurements if other is not process]
+                if any(wire in process.wires for other in others for wire in other):
+                    raise UncompilableError("measures probs(op=...) beside others on its wires")
+                rotations += gates
+        elif isinstance(process, qml.measurements.ExpectationMP):
+            measurements.append(_mean(observable, wires, squared=False))
+        elif isinstance(process, qml.measurements.VarianceMP):
+            measurements.append(Variance(*(_mean(observable, wires, s) for s in (True, False))))
+        else:
+            raise UncompilableError(f"returns {type(process).__name__}, not expval, var or probs")
+    return Readout(measurements), rotations
+
+
+def _mean(observable: Any, wires: dict[Any, int], squared: bool) -> Mean:
+    if any(qml.math.is_abstract(value) for value in observable.data):
+        raise UncompilableError("builds an observable from inputs or weights")
+    if observable.pauli_rep is None and (diagonal := _diagonal(observable)) is not None:
+        marginal = tuple(wires[wire] for wire in observable.wires)
+        return Mean({}, marginal, diagonal**2 if squared else diagonal)
+    sentence = _sentence(observable)
+    words: dict[Word, float] = defaultdict(float)
+    if squared and observable.pauli_rep is None and len(observable.wires) <= _WIDEST_MATRIX:
+        sentence = _decompose(np.linalg.matrix_power(_matrix(observable), 2), observable.wires)
+    elif squared:
+        sentence = sentence @ sentence
+    for word, coefficient in sentence.items():
+        if value := complex(qml.math.toarray(coefficient)).real:
+            words[as_word(word, wires)] += value
+    return Mean(dict(words) or {(): 0.0})
+
+
+def _diagonal(observable: Any) -> Array | None:
+    if isinstance(observable, qml.ops.qubit.BasisStateProjector):
+        return np.asarray(qml.math.toarray(observable.eigvals()), float)
+    if len(observable.wires) > _WIDEST_MATRIX and not isinstance(observable, qml.Hermitian):
+        return None
+    matrix = _matrix(observable)
+    return None if (matrix - np.diag(matrix.diagonal())).any() else matrix.diagonal().real
+
+
+def _sentence(observable: Any) -> Any:
+    if observable.pauli_rep is not None:
+        return observable.pauli_rep
+    if isinstance(observable, qml.ops.SProd):
+        return _sentence(observable.base) * complex(qml.math.toarray(observable.scalar))
+    if isinstance(observable, qml.ops.Sum):
+        return sum(map(_sentence, observable.operands), qml.pauli.PauliSentence())
+    if len(observable.wires) > _WIDEST_MATRIX:
+        raise UncompilableError(f"measures a dense matrix on more than {_WIDEST_MATRIX} wires")
+    return _decompose(_matrix(observable), observable.wires)
+
+
+def _matrix(observable: Any) -> Array:
+    if isinstance(observable, qml.SparseHamiltonian):
+        return np.asarray(observable.sparse_matrix().toarray())
+    return np.asarray(
+        qml.math.toarray(qml.matrix(observable, wire_order=observable.wires)), complex
+    )
+
+
+def _decompose(matrix: Array, wires: Any) -> Any:
+    """Return a matrix's Pauli sentence, one wire at a time: far faster than qml.pauli_decompose."""
+    tensor = matrix[..., None]
+    for _ in wires:  # (rows, columns, letters so far)
+        size = len(tensor) // 2
+        split = tensor.reshape(2, size, 2, size, -1)
+        tensor = np.einsum("arbcw,pba->rcwp", split, PAULIS / 2).reshape(size, size, -1)
+    coefficients = tensor.reshape([4] * len(wires))
+    sentence = qml.pauli.PauliSentence()
+    for letters in np.argwhere(abs(coefficients) > NEGLIGIBLE * abs(coefficients).max()):
+        word = {wire: "IXYZ"[letter] for wire, letter in zip(wires, letters, strict=True)}
+        sentence[qml.pauli.PauliWord(word)] = complex(coefficients[tuple(letters)])
+    return sentence

@@ -1,0 +1,121 @@
+"""The user's quantum function or QNode."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cloudpickle
+import pennylane as qml
+from torch import Tensor
+
+from qkzoo.quantum.circuit import UncompilableError
+
+_IDEAL_DEVICES = ("default.", "lightning.", "reference.")
+_pickling = ContextVar("pickling", default=False)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How ``qml.qnn.TorchLayer`` would arrange the measurements."""
+
+    single: bool  # one bare measurement: a scalar gets no axis
+    stacked: int  # for a tuple, its length: the parts go along a new first axis
+
+    def arrange(self, outputs: Tensor, leading: tuple[int, ...]) -> Tensor:
+        """Reshape (B, outputs)."""
+        width = outputs.shape[1]
+        if self.stacked and width % self.stacked == 0:
+            return outputs.reshape(*leading, self.stacked, width // self.stacked).movedim(-2, 0)
+        return outputs.reshape(leading if self.single and width == 1 else (*leading, width))
+
+
+class Source:
+    def __init__(self, qnode: Callable[..., Any]) -> None:
+        self.qnode: Any = qnode
+
+    @property
+    def function(self) -> Any:
+        return self.qnode.func if isinstance(self.qnode, qml.QNode) else self.qnode
+
+    @property
+    def device(self) -> Any:
+        return self.qnode.device if isinstance(self.qnode, qml.QNode) else None
+
+    @property
+    def shots(self) -> int | None:
+        shots = self.qnode.shots if isinstance(self.qnode, qml.QNode) else None
+        if shots and shots.has_partitioned_shots:
+            raise ValueError(f"a layer takes one number of shots, got the QNode's {shots}")
+        return shots.total_shots if shots else None
+
+    def check_signature(self, weights: Collection[str]) -> None:
+        if not callable(self.qnode):
+            raise ValueError(f"qnode must be a QNode or a quantum function, got {self.qnode!r}")
+        try:
+            inspect.signature(self.function).bind(inputs=None, **dict.fromkeys(weights))
+        except TypeError as error:
+            raise ValueError(
+                f"the circuit must take `inputs` and the weights in weight_shapes, "
+                f"{list(weights)}: {error}"
+            ) from None
+
+    def check_device(self) -> None:
+        device = self.device
+        if device is None:
+            return
+        if not device.name.startswith(_IDEAL_DEVICES) or getattr(device, "readout_err", None):
+            raise UncompilableError(f"belongs to {device.name}, which may add noise of its own")
+
+    def tape(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> tuple[Any, Layout]:
+        """Run the function. Measurements of all wires get their wires by name."""
+        with qml.queuing.AnnotatedQueue() as queue:
+            returned = self.function(inputs=inputs, **weights)
+        process = qml.measurements.MeasurementProcess
+        measurements, _ = qml.pytrees.flatten(returned, is_leaf=lambda x: isinstance(x, process))
+        if not measurements or not all(isinstance(m, process) for m in measurements):
+            raise ValueError(
+                f"the circuit must return measurements such as expval, got {returned!r}"
+            )
+        tape = qml.tape.QuantumScript.from_queue(queue).copy(measurements=measurements)
+        wires = self.wires(tape)
+        measurements = [
+            qml.probs(wires) if isinstance(m, qml.measurements.ProbabilityMP) and not m.wires else m
+            for m in measurements
+        ]
+        parts = len(returned) if isinstance(returned, tuple) and len(returned) > 1 else 0
+        return tape.copy(measurements=measurements), Layout(isinstance(returned, process), parts)
+
+    def wires(self, tape: Any) -> list[Any]:
+        """Return the device's wires; without any, the tape's, ordered as PennyLane's devices do."""
+        if self.device is not None and self.device.wires is not None:
+            if missing := [wire for wire in tape.wires if wire not in self.device.wires]:
+                raise ValueError(f"the circuit uses wires {missing}, which its device lacks")
+            return list(self.device.wires)
+        wires = list(tape.wires)
+        return sorted(wires) if set(wires) == set(range(len(wires))) else wires
+
+    def transformed(self, tape: Any) -> tuple[list[Any], Callable[..., Any]]:
+        """Apply the QNode's transforms. Return tapes, and a function of their results."""
+        if not isinstance(self.qnode, qml.QNode) or not self.qnode.compile_pipeline:
+            return [tape], lambda results: results[0]
+        tapes, finish = self.qnode.compile_pipeline((tape,))
+        return list(tapes), lambda results: finish(results)[0]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo[id(self)] = copy = type(self)(self.qnode)
+        copy.qnode = deepcopy(self.qnode, memo)
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle by value, since a decorated or local function cannot be found by its name."""
+        if _pickling.get() or inspect.ismethod(self.function):  # it may lead back to this layer
+            return type(self), (None,), vars(self)
+        token = _pickling.set(True)
+        try:
+            return pickle.loads, (cloudpickle.dumps(self),)
+        finally:
+            _pickling.reset(token)

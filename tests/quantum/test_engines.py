@@ -1,0 +1,156 @@
+"""Every engine, as a kernel and in torch, on random circuits, against PennyLane."""
+
+import copy
+
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from scipy.stats import unitary_group
+
+from qkzoo.quantum import QuantumLayer, compiled
+from qkzoo.quantum.engines import simulator, statevector
+from qkzoo.quantum.engines.contraction import Contraction
+from qkzoo.quantum.engines.statevector import StateVector
+
+pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
+
+GATES = [
+    *[qml.RX, qml.RY, qml.RZ, qml.Rot, qml.U3, qml.PhaseShift, qml.H, qml.S, qml.T, qml.SX, qml.Y],
+    *[qml.CNOT, qml.CNOT, qml.CNOT, qml.CZ, qml.CY, qml.CH, qml.SWAP, qml.ISWAP],
+    *[qml.CRX, qml.CRY, qml.CRZ, qml.CRot, qml.ControlledPhaseShift, qml.SingleExcitation],
+    *[qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY, qml.Toffoli, qml.CSWAP, qml.CCZ],
+]
+CHANNELS = [qml.DepolarizingChannel, qml.AmplitudeDamping, qml.PhaseDamping, qml.BitFlip]
+FEATURES, WEIGHTS = 4, 12
+
+
+def random_circuit(seed, wires, length, noisy):
+    """Return a quantum function that draws the same gates and measurements on every call."""
+
+    def circuit(inputs, weights):
+        random = np.random.default_rng(seed)
+        reuploads = seed % 3 > 0
+
+        def some(count):
+            return random.permutation(wires)[:count].tolist()
+
+        def angle():
+            x, w = inputs[random.integers(FEATURES)], weights[random.integers(WEIGHTS)]
+            choices = [w, 0.5 - 2 * w, torch.tensor(random.normal(), dtype=torch.float64), x, w * x]
+            return choices[random.integers(5 if reuploads else 3)]
+
+        def word(count):
+            return qml.prod(*(getattr(qml, random.choice(list("XYZ")))(w) for w in some(count)))
+
+        if seed % 4 == 0 and wires >= 2:
+            qml.AmplitudeEmbedding(inputs, some(2), normalize=True)
+        for wire in range(wires):
+            qml.RY(inputs[wire % FEATURES], wire)
+            qml.RX(0.4 + wire, wire)
+        for _ in range(length):
+            gate = random.choice([gate for gate in GATES if gate.num_wires <= wires])
+            order, angles = some(wires), [angle() for _ in range(gate.num_params)]
+            op = gate(*angles, wires=order[: gate.num_wires])
+            if (dice := random.random()) < 0.1:
+                qml.adjoint(op)
+            elif dice < 0.2 and wires > gate.num_wires:
+                qml.ctrl(op, order[-1], control_values=[dice < 0.15])
+            elif noisy and dice < 0.6:
+                random.choice(CHANNELS)(random.uniform(0, 0.2), wires=some(1))
+            elif noisy and dice < 0.65 and wires >= 2:
+                kraus = unitary_group.rvs(8, random_state=random)[:, :4]
+                qml.QubitChannel([kraus[:4], kraus[4:]], wires=some(2))
+        matrix = random.normal(size=(2, 2)) + 1j * random.normal(size=(2, 2))
+        measurements = [
+            qml.expval(word(random.integers(1, 4))),
+            qml.expval(qml.Z(wires - 1)),
+            qml.expval(0.3 * word(2) - 1.5 * word(1)),
+            qml.probs(some(2)),
+            qml.var(qml.Hermitian(matrix + matrix.conj().T, some(1))),
+        ]
+        kept = random.permutation(5)[: random.integers(1, 4)]
+        for index in set(range(5)) - set(kept):
+            qml.QueuingManager.remove(measurements[index])
+        return [measurements[index] for index in sorted(kept)]
+
+    return circuit
+
+
+def each_engine(layer, inputs):
+    """Make the layer run on each engine that fits, in turn."""
+    runner = layer._runner(inputs)
+    for engine in runner.engines:
+        if engine.time(len(inputs)) < 1e8:
+            runner.engines = [engine]
+            yield runner
+
+
+def check_everywhere(circuit, device, samples, oracle, assert_close, monkeypatch):
+    single = QuantumLayer(circuit, {"weights": WEIGHTS})
+    inputs = torch.rand(samples, FEATURES) * 4 - 2
+    expected = oracle(circuit, single.qnode_weights, inputs, device)
+    names = set()
+    for layer, rows in [(single, inputs), (copy.deepcopy(single).double(), inputs.double())]:
+        for runner in each_engine(layer, rows):
+            names.add(runner.describe(samples))
+            for portable, wide in [(False, False), (False, True), (True, False)]:
+                runner.portable = portable
+                for kind in (StateVector, Contraction):
+                    monkeypatch.setattr(kind, "is_wide", lambda *_, wide=wide: wide)
+                assert_close(layer, [layer.weights], rows, expected)
+    return names
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_engines_match_default_qubit(seed, oracle, assert_close, monkeypatch):
+    circuit = random_circuit(seed, wires=1 + seed % 7, length=24, noisy=False)
+    samples = 9 if seed % 5 == 0 else 2
+    names = check_everywhere(circuit, "default.qubit", samples, oracle, assert_close, monkeypatch)
+    assert {"state vector", "Pauli basis"} <= names
+
+
+@pytest.mark.parametrize("seed", range(100, 110))
+def test_engines_match_default_mixed(seed, oracle, assert_close, monkeypatch):
+    circuit = random_circuit(seed, wires=1 + seed % 5, length=16, noisy=True)
+    samples = 9 if seed % 7 == 0 else 2
+    names = check_everywhere(circuit, "default.mixed", samples, oracle, assert_close, monkeypatch)
+    assert "Pauli basis" in names
+
+
+@pytest.fixture
+def two_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.usefixtures("two_threads")
+@pytest.mark.parametrize("samples", [1, 3])
+def test_threads_share_a_large_state(samples, assert_matches):
+    layer = QuantumLayer(random_circuit(1, 16, 60, noisy=False), {"weights": WEIGHTS})
+    inputs = torch.rand(samples, FEATURES)
+    runner = layer._runner(inputs)
+    runner.engines = [StateVector(runner.trace.circuit)]
+    assert_matches(layer, inputs)
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_threads_share_tiles_and_networks(oracle, assert_close, monkeypatch):
+    monkeypatch.setattr(simulator, "_THREAD_NANOSECONDS", 1e-3)
+    circuit = random_circuit(3, wires=3, length=10, noisy=False)
+    layer, inputs = QuantumLayer(circuit, {"weights": WEIGHTS}), torch.rand(19, FEATURES)
+    expected = oracle(circuit, layer.qnode_weights, inputs)
+    for _ in each_engine(layer, inputs):
+        assert_close(layer, [layer.weights], inputs, expected)
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_a_batch_too_large_to_keep_is_recomputed(backend, assert_matches, monkeypatch):
+    monkeypatch.setattr(simulator, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(statevector, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(compiled, "pauli_plans", lambda circuit: [])
+    circuit = random_circuit(4, wires=4, length=10, noisy=False)
+    layer = QuantumLayer(circuit, {"weights": WEIGHTS}, backend=backend)
+    assert_matches(layer, torch.rand(10, FEATURES))
