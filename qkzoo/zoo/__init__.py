@@ -1,8 +1,28 @@
 """The models: one small class for each architecture, on one ``Classifier`` base."""
 
+from qkzoo.zoo.backbone import BackboneClassifier
 from qkzoo.zoo.classifier import Classifier
+from qkzoo.zoo.cnn import CKAN, CNN
+from qkzoo.zoo.cnn_kan import CNNKAN
+from qkzoo.zoo.fqkan import FQKAN
 from qkzoo.zoo.hnn import HNNQCn
+from qkzoo.zoo.hqkan import HQKAN
+from qkzoo.zoo.kan import KANClassifier
 from qkzoo.zoo.loading import load
 from qkzoo.zoo.loss import Loss
+from qkzoo.zoo.qcnn import QCNN
 
-__all__ = ["Classifier", "HNNQCn", "Loss", "load"]
+__all__ = [
+    "CKAN",
+    "CNN",
+    "CNNKAN",
+    "FQKAN",
+    "HQKAN",
+    "QCNN",
+    "BackboneClassifier",
+    "Classifier",
+    "HNNQCn",
+    "KANClassifier",
+    "Loss",
+    "load",
+]

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.layers.backbones import Backbones
+from qkzoo.layers.filters import RandomFilters
+from qkzoo.layers.heads import Head, HeadSpec, head_twins
 from qkzoo.layers.preprocessing import Standardize
+from qkzoo.layers.variational import Noise, Twins
 from qkzoo.quantum import Quanvolution
 from qkzoo.zoo.classifier import Classifier
 
@@ -25,9 +28,14 @@ class HNNQCn(Classifier):
             and O1, the original image.
         backbone: A timm model's name, or small_cnn.
         pretrained: Whether to start from timm's weights, which are downloaded.
+        freeze: Whether the backbones stay as they start.
+        head: linear, mlp, kan, quantum or kan_quantum; or with options, {kind: quantum, wires: 4}.
         depth: Random layers in each quanvolution's circuit.
         trainable: Whether the circuits' angles are trained.
         circuit_seed: Picks the random circuits, which are the same in every fold.
+        random_filters: True replaces each circuit by as many random classical filters.
+        noise: A quantum head's noise, such as {layer: {depolarizing: 0.01}}, or manila.
+        shots: Sample a quantum head's expectation values from this many shots.
         backend: auto for qkzoo's simulator, or a PennyLane device's name.
     """
 
@@ -38,29 +46,48 @@ class HNNQCn(Classifier):
         channels: Sequence[str] = ("YW4", ORIGINAL),
         backbone: str = "lcnet_050",
         pretrained: bool = False,
+        freeze: bool = False,
+        head: HeadSpec = "linear",
         depth: int = 1,
         trainable: bool = False,
         circuit_seed: int = 0,
+        random_filters: bool = False,
+        noise: Noise = None,
+        shots: int | None = None,
         backend: str = "auto",
     ) -> None:
         super().__init__(input_shape, num_classes)
         if not channels or isinstance(channels, str):
             raise ValueError(f"channels must be a list such as [YW4, O1], not {channels!r}")
-        shape = self.image_shape()
-        self.views = nn.ModuleList(
-            nn.Unflatten(1, (1, -1))
-            if name == ORIGINAL
-            else Quanvolution(
-                name, depth=depth, seed=circuit_seed + i, trainable=trainable, backend=backend
+        shape, plan = self.image_shape(), Head.parse(head)
+        self.views, count = nn.ModuleList(), 0
+        for seed, name in enumerate(channels, circuit_seed):
+            if name == ORIGINAL:
+                self.views.append(nn.Unflatten(1, (1, -1)))
+                count += 1
+                continue
+            view = Quanvolution(name, depth=depth, seed=seed, trainable=trainable, backend=backend)
+            self.views.append(
+                RandomFilters(view.qubits, view.window, seed, trainable) if random_filters else view
             )
-            for i, name in enumerate(channels)
-        )
-        count = sum(view.qubits if isinstance(view, Quanvolution) else 1 for view in self.views)
+            count += view.qubits
         self.standardize = Standardize((count, shape[0], 1, 1))
         self.backbones = Backbones(backbone, count, shape, pretrained)
-        self.head = nn.Linear(self.backbones.num_features, num_classes)
+        self.head = plan.build(self.backbones.num_features, num_classes, noise, shots, backend)
+        if freeze:
+            self.freeze_part("backbones")
+        self._twins = head_twins(head)
 
     def forward(self, images: Tensor) -> Tensor:
         views = torch.cat([view(images) for view in self.views], 1)  # (B, n, C, H, W)
         logits: Tensor = self.head(self.backbones(self.standardize(views)))
         return logits
+
+    def twins(self) -> Twins:
+        if not any(isinstance(view, Quanvolution) for view in self.views):
+            return self._twins
+        return {
+            "original image": {"channels": [ORIGINAL] * self.backbones.count},
+            "random filters": {"random_filters": True},
+            **self._twins,
+        }

@@ -1,0 +1,12 @@
+# QCNN on the two people with the most faces: 8 components, 10 ring layers.
+model: {class_path: QCNN}
+data:
+  class_path: LFW
+  init_args: {min_faces: 200, batch_size: 32}
+loss: {kind: mse}
+optimizer:
+  class_path: Adam
+  init_args: {lr: 5.0e-2, weight_decay: 1.0e-4}
+lr_scheduler: {class_path: InverseSqrt}
+monitor: loss
+trainer: {max_epochs: 10}
