@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
-from qkzoo.configs import recipes, summary
+from qkzoo.configs import recipes, summary, sweeps
 
 # Each is the module of its name in qkzoo.commands.
 COMMANDS = {
     "fit": "train one model, then score its best epoch on validation and test",
     "cv": "cross-validate one model",
+    "sweep": "search over options, from a W&B sweep file",
     "validate": "score a checkpoint on its validation part",
     "test": "score a checkpoint on its test part",
     "predict": "classify new inputs with a checkpoint",
@@ -31,12 +32,13 @@ def main(args: Sequence[str] | None = None) -> int:
         epilog="`qkzoo COMMAND --help` lists a command's options.",
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, purpose in {"list": "show the shipped recipes", **COMMANDS}.items():
+    for name, purpose in {"list": "show the shipped recipes and sweeps", **COMMANDS}.items():
         commands.add_parser(name, help=purpose)
     command = parser.parse_args(args[:1] if args and args[0] in COMMANDS else args).command
     if command == "list":
-        width = max(map(len, recipes()))
-        print("\n".join(f"{name:{width}}  {summary(path)}" for name, path in recipes().items()))
+        files = recipes() | {f"sweeps/{name}": path for name, path in sweeps().items()}
+        width = max(map(len, files))
+        print("\n".join(f"{name:{width}}  {summary(path)}" for name, path in files.items()))
         return 0
     try:
         _run(command, args[1:])

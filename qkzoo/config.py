@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
-from jsonargparse import Namespace
+from jsonargparse import Namespace, get_loader
 from jsonargparse.typing import NonNegativeInt
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple
@@ -105,7 +105,7 @@ class ConfigParser(LightningArgumentParser):
         """Parse a command line on top of ``base``. Return the config, and everything parsed."""
         # As a parser default, Adam would hand its own defaults on to any other optimiser.
         start = {"optimizer": ADAM, **(base or {})}
-        args = list(_resolve_recipes(args))
+        args = list(_expand(args))
         with warnings.catch_warnings():
             # Arguments of the same name outlive a change of class, as in LightningCLI. That is
             # wanted: --data Arrays keeps the recipe's batch size. jsonargparse 5 will drop them.
@@ -119,8 +119,13 @@ class ConfigParser(LightningArgumentParser):
                 data[key] = str(Path(data[key]).expanduser().absolute())
         if config["stages"]:  # What the command line sets holds for every stage.
             overridden = _overridden(args) - {"name"}
+            within = tuple(f"{key}." for key in overridden if "." in key)  # in a mapping's value
             config["stages"] = [
-                {key: value for key, value in flatten(stage) if key not in overridden}
+                {
+                    k: v
+                    for k, v in flatten(stage)
+                    if k not in overridden and not k.startswith(within)
+                }
                 for stage in config["stages"]
             ]
         return config, parsed
@@ -148,8 +153,7 @@ def stage_configs(config: Config) -> dict[str, Config]:
         name = str(overlay.pop("name", ""))
         if not re.fullmatch(r"\w[\w-]*", name) or name in stages:
             raise ValueError(f"each stage needs a name of its own, in one word, not {name!r}")
-        args = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in overlay.items()]
-        stages[name] = _parser().read(args, {**config, "stages": None})[0]
+        stages[name] = _parser().read(_as_options(overlay), {**config, "stages": None})[0]
     return stages
 
 
@@ -183,7 +187,7 @@ def _overridden(args: Sequence[str]) -> set[str]:
     for arg in args:
         option, _, value = arg.partition("=")
         if option == "--config":
-            given = yaml.safe_load(value if _is_inline(value) else Path(value).read_bytes()) or {}
+            given = _load_yaml(value if _is_inline(value) else Path(value).read_text("utf-8"))
             keys = set() if "stages" in given else keys | dict(flatten(given)).keys()
         elif option.startswith("--"):
             keys.add(option[2:].rstrip("+"))
@@ -194,11 +198,31 @@ def _is_inline(config: str) -> bool:
     return config.lstrip().startswith("{")
 
 
-def _resolve_recipes(args: Sequence[str]) -> Iterator[str]:
-    """Replace each recipe's name by its file."""
+def _expand(args: Sequence[str]) -> Iterator[str]:
+    """Replace a recipe's name by its file, and a sweep agent's dotted JSON by options."""
     rest = iter(args)
     for arg in rest:
         option, _, value = arg.partition("=")
-        if option in ("-c", "--config") and (value := value or next(rest, "")):
-            arg = f"--config={value if _is_inline(value) else find_config(value)}"
-        yield arg
+        if option not in ("-c", "--config") or not (value := value or next(rest, "")):
+            yield arg
+        elif not _is_inline(value):
+            yield f"--config={find_config(value)}"
+        elif any("." in key for key in _load_yaml(value)):
+            yield from _as_options(_load_yaml(value))
+        else:
+            yield f"--config={value}"
+
+
+def _as_options(values: Config) -> list[str]:
+    """Sorted, so that a class comes before its arguments."""
+    keys = sorted(values, key=lambda key: key.removesuffix(".class_path"))
+    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
+    return [f"--{key}={texts[key]}" for key in keys]
+
+
+def _load_yaml(text: str) -> Config:
+    try:
+        content = get_loader("yaml")(text)
+    except yaml.YAMLError as error:
+        raise ValueError(f"--config is not YAML: {error}") from error
+    return content if isinstance(content, dict) else {}

@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"(?![+-]?[\d.]+$)\s*[=+\-@]")
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which replaces ``path`` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:12]}.partial{path.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as file:
@@ -24,6 +24,12 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scraps(folder: Path, stem: str = "*") -> None:
+    """Delete the scratch files of a process that was killed. No other may be writing them."""
+    for scrap in folder.glob(f".{stem}.*.partial*"):
+        scrap.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

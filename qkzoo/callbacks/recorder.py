@@ -1,5 +1,6 @@
 """Keeps a run folder's checkpoints and history, and stops a run that no longer improves."""
 
+import io
 import math
 import time
 from pathlib import Path
@@ -22,8 +23,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
-        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
-            torch.save(checkpoint, file)
+        content = io.BytesIO()  # Writing a file itself, torch reports a full disk obscurely.
+        torch.save(checkpoint, content)
+        with atomic(Path(path)) as scratch:
+            scratch.write_bytes(content.getbuffer())
 
 
 class Recorder(Checkpoint):

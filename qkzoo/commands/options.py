@@ -21,13 +21,14 @@ def read_training(parser: ConfigParser, args: Sequence[str]) -> tuple[Config, Na
     parser.add_argument("--out", help=OUT)
     parser.add_argument("--resume", action="store_true", help="Continue the run in --out.")
     parser.add_argument("--init_from", help="A run whose finished stages to reuse.")
+    parser.add_argument("--wandb", metavar="PROJECT", help="Log to this W&B project.")
     config, options = parser.read(args)
     folder = choose_folder(options.out, config, options.resume)
     if isinstance(config["seed_everything"], bool):  # The seed is drawn once, and then recorded.
         started = (folder / "config.yaml").exists()
         seed = read_config(folder).get("seed_everything") if started else secrets.randbits(32)
         config["seed_everything"] = seed
-    job = Job(options.resume, options.init_from and Path(options.init_from))
+    job = Job(options.resume, options.init_from and Path(options.init_from), options.wandb)
     return config, options, folder, job
 
 

@@ -147,6 +147,10 @@ class KFoldDataModule(LightningDataModule, ABC):
         """Read new, unlabelled inputs for a trained model, and name each: its file or its row."""
         return read_inputs(path, model)
 
+    def setup(self, stage: str) -> None:
+        if self.trainer is not None:  # Ranks that each drew a seed would not share out one shuffle.
+            self.seed = self.trainer.strategy.broadcast(self.seed)
+
     def train_dataloader(self) -> Batches:
         return self._batches(self.split.train, self._start_epoch)
 

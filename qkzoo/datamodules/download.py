@@ -6,9 +6,10 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
+from filelock import FileLock
 from tqdm import tqdm
 
-from qkzoo.files import atomic
+from qkzoo.files import atomic, remove_scraps
 
 
 def download(url: str, path: Path, md5: str) -> Path:
@@ -16,16 +17,24 @@ def download(url: str, path: Path, md5: str) -> Path:
     if path.exists():
         return path
     try:
-        with atomic(path) as scratch, urlopen(url, timeout=30) as response:
-            bar = tqdm.wrapattr(response, "read", response.length, desc=path.name, leave=False)
-            with bar as source, scratch.open("w+b") as file:
-                shutil.copyfileobj(source, file)
-                file.seek(0)
-                if hashlib.file_digest(file, "md5").hexdigest() != md5:
-                    raise OSError("what arrived has the wrong checksum")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock")):  # Other ranks and runs wait for it.
+            if not path.exists():
+                remove_scraps(path.parent, path.stem)
+                _fetch(url, path, md5)
     except (OSError, HTTPException) as error:
         raise OSError(
             f"{path.name} is missing and could not be downloaded ({error}); "
             f"get {url} and save it as {path}"
         ) from error
     return path
+
+
+def _fetch(url: str, path: Path, md5: str) -> None:
+    with atomic(path) as scratch, urlopen(url, timeout=30) as response:
+        bar = tqdm.wrapattr(response, "read", response.length, desc=path.name, leave=False)
+        with bar as source, scratch.open("w+b") as file:
+            shutil.copyfileobj(source, file)
+            file.seek(0)
+            if hashlib.file_digest(file, "md5").hexdigest() != md5:
+                raise OSError("what arrived has the wrong checksum")

@@ -8,7 +8,9 @@ import torch
 from jsonargparse import Namespace
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from qkzoo.analysis.scores import Scores
 from qkzoo.callbacks import Progress
@@ -17,8 +19,13 @@ from qkzoo.datamodules import KFoldDataModule
 from qkzoo.zoo import Classifier
 
 
-def build_trainer(section: Namespace, folder: Path, callbacks: Sequence[Callback] = ()) -> Trainer:
-    """Build a config's trainer, adding to its callbacks."""
+def build_trainer(
+    section: Namespace,
+    folder: Path,
+    callbacks: Sequence[Callback] = (),
+    tracked: WandbLogger | None = None,
+) -> Trainer:
+    """Build a config's trainer, adding to its callbacks. ``tracked`` replaces its WandbLogger."""
     options = section.as_dict()
     own, plugins = _as_list(options["callbacks"]), _as_list(options["plugins"])
     has_bar = any(isinstance(callback, ProgressBar) for callback in own)
@@ -28,7 +35,16 @@ def build_trainer(section: Namespace, folder: Path, callbacks: Sequence[Callback
         plugins.append(AtomicCheckpointIO())
     options |= {"callbacks": [*own, *callbacks], "plugins": plugins}
     options["default_root_dir"] = options["default_root_dir"] or folder
+    if tracked is not None:
+        others = (each for each in _as_list(options["logger"]) if isinstance(each, Logger))
+        options["logger"] = [tracked, *(o for o in others if not isinstance(o, WandbLogger))]
     return Trainer(**options)
+
+
+def heed_sigterm(trainer: Trainer) -> None:
+    """Lightning catches the signal during every call, but acts on it only while it trains."""
+    if trainer.received_sigterm:
+        raise SIGTERMException
 
 
 def score(
@@ -41,6 +57,7 @@ def score(
         model.scores = None
         evaluate = trainer.validate if split == "val" else trainer.test
         evaluate(model, datamodule=data, verbose=False)
+        heed_sigterm(trainer)
         if model.scores is not None:
             scores[split] = model.scores
     return scores

@@ -6,7 +6,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from jsonargparse import Namespace
-from lightning.pytorch import seed_everything
+from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.utilities import rank_zero_only
 
 from qkzoo.baselines import Baseline
 from qkzoo.callbacks import EpochSeed, Recorder
@@ -21,7 +22,9 @@ from qkzoo.experiments.folders import (
     read_results,
     write_results,
 )
-from qkzoo.experiments.trainers import build_trainer, score
+from qkzoo.experiments.tracking import Tracker
+from qkzoo.experiments.trainers import build_trainer, heed_sigterm, score
+from qkzoo.files import remove_scraps, write_json
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import build_model, load_weights, restore
 from qkzoo.zoo.steps import Step
@@ -33,6 +36,8 @@ class Job:
 
     resume: bool = False
     init_from: Path | None = None  # a run whose finished stages are reused
+    wandb: str | None = None  # the project
+    tracker: Tracker | None = None
     _loaded: dict[str, Samples] = field(default_factory=dict)
 
     def load(self, config: Config, data: KFoldDataModule) -> KFoldDataModule:
@@ -69,27 +74,54 @@ def fit(
     with claimed(folder, config, job.resume):
         if job.resume and (results := read_results(folder)) is not None:
             return results
+        rank_zero_only(remove_scraps)(folder)
         built = instantiate(config)
         data = job.load(config, built.data)
         kind = resolve_name(config["model"]["class_path"])
         if issubclass(kind, Baseline):
             scores = fit_baseline(kind(**config["model"]["init_args"]), data, folder)
-            return write_results(folder, scores, data.samples.class_names)
-        model = _untrained(config, built, data)
-        if previous is not None:
-            (built.step or Step()).apply(restore(read_checkpoint(previous, None)), model, data)
-        if job.resume and (folder / "last.ckpt").exists():
-            ckpt_path = str(folder / "last.ckpt")
-        if ckpt_path is not None:
-            start = read_checkpoint(ckpt_path, None)
-            load_weights(model, start.state_dict)
-            ckpt_path = ckpt_path if start.resumable else None
-        recorder = Recorder(folder, config["monitor"], config["patience"])
-        trainer = build_trainer(built.trainer, folder, [EpochSeed(data.seed), recorder])
-        trainer.fit(model, datamodule=data, ckpt_path=ckpt_path, weights_only=True)
-        load_weights(model, read_checkpoint(folder / "best.ckpt", None).state_dict)
-        scores = score(trainer, model, data, ("val", "test"))
-        return write_results(folder, scores, model.class_names)
+        else:
+            model = _untrained(config, built, data)
+            if previous is not None:
+                (built.step or Step()).apply(restore(read_checkpoint(previous, None)), model, data)
+            recorder = Recorder(folder, config["monitor"], config["patience"])
+            logger = job.tracker and job.tracker.logger(folder)
+            trainer = build_trainer(built.trainer, folder, [EpochSeed(data.seed), recorder], logger)
+            last = folder / "last.ckpt"
+            _train(trainer, model, data, last if job.resume and last.exists() else ckpt_path)
+            load_weights(model, read_checkpoint(folder / "best.ckpt", None).state_dict)
+            # The best epoch's scores are no further point of its curves.
+            trainer.loggers = [each for each in trainer.loggers if each is not logger]
+            scores = score(trainer, model, data, ("val", "test"))
+        rank_zero_only(write_json)(folder / "run.json", _record(data))
+        return write_results(folder, scores, data.samples.class_names)
+
+
+def _train(
+    trainer: Trainer, model: Classifier, data: KFoldDataModule, start: str | Path | None
+) -> None:
+    if start is not None:
+        checkpoint = read_checkpoint(start, None)
+        if checkpoint.resumable and checkpoint.provenance.data_fingerprint != data.fingerprint():
+            raise ValueError(
+                f"{start} was trained on other data or another split, and cannot be resumed; "
+                "start a new run, from its best.ckpt if you want its weights"
+            )
+        load_weights(model, checkpoint.state_dict)
+        start = start if checkpoint.resumable else None
+    trainer.fit(model, datamodule=data, ckpt_path=start, weights_only=True)
+    heed_sigterm(trainer)
+
+
+def _record(data: KFoldDataModule) -> dict[str, object]:
+    """What a comparison needs to know of a run's data, to pair it with another's."""
+    rotating = data.fold is not None and "test" not in data.samples.splits
+    return {
+        "data_fingerprint": data.fingerprint(),
+        "class_names": list(data.samples.class_names),
+        "train_samples": len(data.split.train),
+        "test_split": "rotating" if rotating else "shared",
+    }
 
 
 def _untrained(config: Config, built: Namespace, data: KFoldDataModule) -> Classifier:
