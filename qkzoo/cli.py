@@ -1,10 +1,8 @@
 """The ``qkzoo`` command. It imports nothing heavy until a subcommand is chosen."""
 
 import argparse
-import logging
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
@@ -40,8 +38,10 @@ def main(args: Sequence[str] | None = None) -> int:
         width = max(map(len, files))
         print("\n".join(f"{name:{width}}  {summary(path)}" for name, path in files.items()))
         return 0
+    if "" not in sys.path:
+        sys.path.append("")  # so that class_path finds a user's own file in the working folder
     try:
-        _run(command, args[1:])
+        resolve_name(f"qkzoo.commands.{command}:run")(args[1:])
     except _USER_ERRORS as error:
         if os.environ.get("QKZOO_DEBUG"):
             raise
@@ -50,25 +50,3 @@ def main(args: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
-
-
-def _run(command: str, args: Sequence[str]) -> None:
-    if "" not in sys.path:
-        sys.path.append("")  # so that class_path finds a user's own file in the working folder
-    run = resolve_name(f"qkzoo.commands.{command}:run")
-    from lightning.fabric.utilities.exceptions import MisconfigurationException
-    from lightning.pytorch.utilities.exceptions import SIGTERMException
-
-    for name in ("lightning.pytorch", "lightning.fabric"):  # Their notes and tips bury the results.
-        logging.getLogger(name).setLevel(logging.WARNING)
-    with warnings.catch_warnings():
-        # Lightning still uses a class that torch has deprecated.
-        warnings.filterwarnings("ignore", ".*LeafSpec")
-        # Frozen parts are in eval mode on purpose.
-        warnings.filterwarnings("ignore", ".*in eval mode at the start of training")
-        try:
-            run(args)
-        except MisconfigurationException as error:
-            raise ValueError(error) from error
-        except SIGTERMException:  # Lightning would exit with 0, as if the run had finished.
-            sys.exit(143)

@@ -102,6 +102,11 @@ class KFoldDataModule(LightningDataModule, ABC):
     def num_classes(self) -> int:
         return len(self.samples.class_names)
 
+    @property
+    def test_design(self) -> str:
+        """How the folds' test parts relate: "rotating", "shared", or "disjoint" replicas."""
+        return "shared" if self.fold is None or "test" in self.samples.splits else "rotating"
+
     def describe(self) -> dict[str, Any]:
         """Return what a checkpoint records of its data."""
         return {
@@ -126,6 +131,9 @@ class KFoldDataModule(LightningDataModule, ABC):
         """Yield all training inputs in order, without augmentation, the same on every rank."""
         batches = Batches(self.samples.inputs, self.samples.labels, self.split.train, 256)
         return (as_float(batch.inputs) for batch in batches)
+
+    def use_features(self, names: Sequence[str] | None) -> None:
+        """Before loading, ask for a trained model's features in its order, if the data has names."""
 
     def use_classes(self, class_names: Sequence[str]) -> None:
         """Number the labels as a trained model does, matching its classes by name or number."""

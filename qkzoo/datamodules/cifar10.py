@@ -1,16 +1,13 @@
 """CIFAR-10 (Krizhevsky 2009), through torchvision."""
 
 import pickle
-import tarfile
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from qkzoo.datamodules.base import KFoldDataModule
-from qkzoo.datamodules.download import download
+from qkzoo.datamodules.download import download, unpack
 from qkzoo.datamodules.samples import Samples, consecutive_splits
 
 
@@ -33,7 +30,7 @@ class CIFAR10(KFoldDataModule):
 
         batches = self.folder / official.base_folder
         if not batches.exists():
-            _unpack(
+            unpack(
                 download(official.url, self.folder / official.filename, official.tgz_md5), batches
             )
         try:
@@ -48,14 +45,3 @@ class CIFAR10(KFoldDataModule):
             list(train.classes),
             consecutive_splits({"train": len(train), "test": len(test)}),
         )
-
-
-def _unpack(archive: Path, batches: Path) -> None:
-    with TemporaryDirectory(dir=batches.parent) as scratch:
-        try:
-            with tarfile.open(archive) as tar:
-                tar.extractall(scratch, filter="data")
-        except (tarfile.TarError, EOFError) as error:
-            raise ValueError(f"{archive} is corrupt; delete it to download it again") from error
-        if not batches.exists():  # Another run may have been quicker.
-            Path(scratch, batches.name).rename(batches)

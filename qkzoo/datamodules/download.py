@@ -2,8 +2,10 @@
 
 import hashlib
 import shutil
+import tarfile
 from http.client import HTTPException
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from filelock import FileLock
@@ -28,6 +30,18 @@ def download(url: str, path: Path, md5: str) -> Path:
             f"get {url} and save it as {path}"
         ) from error
     return path
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Make ``folder`` from the one of its name in a tar archive, whole or not at all."""
+    with TemporaryDirectory(dir=folder.parent) as scratch:
+        try:
+            with tarfile.open(archive) as tar:
+                tar.extractall(scratch, filter="data")
+        except (tarfile.TarError, EOFError) as error:
+            raise ValueError(f"{archive} is corrupt; delete it to download it again") from error
+        if not folder.exists():  # Another run may have been quicker.
+            Path(scratch, folder.name).rename(folder)
 
 
 def _fetch(url: str, path: Path, md5: str) -> None:

@@ -11,8 +11,7 @@ import numpy as np
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import cache_path, cached_array
-from qkzoo.datamodules.cifar10 import _unpack
-from qkzoo.datamodules.download import download
+from qkzoo.datamodules.download import download, unpack
 from qkzoo.datamodules.images import find_images, open_image, read_images
 from qkzoo.datamodules.samples import Array, Samples
 
@@ -62,7 +61,7 @@ class LFW(KFoldDataModule):
         home = self.folder / "lfw_home"
         photographs = home / "lfw_funneled"
         if not photographs.exists():
-            _unpack(download(URL, home / "lfw-funneled.tgz", MD5), photographs)
+            unpack(download(URL, home / "lfw-funneled.tgz", MD5), photographs)
         people: dict[str, list[Path]] = {}
         for file in find_images(photographs):
             if file.parent.parent == photographs:
@@ -72,7 +71,7 @@ class LFW(KFoldDataModule):
         second = sorted(map(len, people.values()))[-2]
         if self.min_faces > second:
             raise ValueError(
-                f"data.min_faces {self.min_faces} leaves fewer than two people; use at most {second}"
+                f"data.min_faces {self.min_faces} leaves under two people; use at most {second}"
             )
         return {name: files for name, files in people.items() if len(files) >= self.min_faces}
 
@@ -87,7 +86,7 @@ def read_face(path: Path, shape: Sequence[int]) -> Array:
 
 
 def _fetch(people: dict[str, list[Path]], resize: float) -> tuple[Array, Array]:
-    """Run scikit-learn on a copy: its own cache never sees a change, and it opens any stray file."""
+    """Run scikit-learn on a copy: its own cache misses changes, and stray files stop it."""
     from sklearn.datasets import fetch_lfw_people
 
     with TemporaryDirectory() as scratch:

@@ -12,7 +12,7 @@ from qkzoo.config import Config, instantiate
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.batches import Batches
 from qkzoo.experiments.folders import Results, claimed, write_results
-from qkzoo.experiments.trainers import build_trainer, score
+from qkzoo.experiments.trainers import build_trainer, plain_lightning, score
 from qkzoo.files import write_csv
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import restore
@@ -25,6 +25,7 @@ def inherited(checkpoint: Checkpoint) -> Config:
     return {**sections, "trainer": {"precision": checkpoint.provenance.precision}}
 
 
+@plain_lightning()
 def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -> Results:
     """Score a checkpoint on the "val" or "test" part of the config's data."""
     with claimed(folder, config):
@@ -36,6 +37,7 @@ def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -
 
 def _match(data: KFoldDataModule, model: Classifier, split: str) -> None:
     """Check that the data suits the model, and number its classes as the model does."""
+    data.use_features(model.provenance.feature_names)
     if data.input_shape != model.input_shape:
         raise ValueError(
             f"the model takes samples of shape {model.input_shape}, but the data has "
@@ -50,6 +52,7 @@ def _match(data: KFoldDataModule, model: Classifier, split: str) -> None:
         )
 
 
+@plain_lightning()
 def predict(checkpoint: Checkpoint, config: Config, source: Path, out: Path) -> int:
     """Write a row for each input in a file or folder, and return their number."""
     _check_replaceable(out)

@@ -1,11 +1,16 @@
 """Builds Lightning's Trainer, and scores a model with it."""
 
-from collections.abc import Sequence
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from jsonargparse import Namespace
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger, WandbLogger
@@ -17,6 +22,26 @@ from qkzoo.callbacks import Progress
 from qkzoo.callbacks.recorder import AtomicCheckpointIO
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.zoo import Classifier
+
+
+@contextmanager
+def plain_lightning() -> Iterator[None]:
+    """Silence Lightning's chatter, and turn its exceptions into the ones that the CLI reports."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        # Lightning still uses a class that torch has deprecated.
+        warnings.filterwarnings("ignore", ".*LeafSpec")
+        # Frozen parts are in eval mode on purpose.
+        warnings.filterwarnings("ignore", ".*in eval mode at the start of training")
+        # What is logged has been gathered from all ranks already, and is logged by the epoch.
+        warnings.filterwarnings("ignore", ".*sync_dist=True|.*smaller than the logging interval")
+        try:
+            yield
+        except MisconfigurationException as error:
+            raise ValueError(error) from error
+        except SIGTERMException:  # Lightning would exit with 0, as if the run had finished.
+            sys.exit(143)
 
 
 def build_trainer(

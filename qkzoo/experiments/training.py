@@ -23,7 +23,7 @@ from qkzoo.experiments.folders import (
     write_results,
 )
 from qkzoo.experiments.tracking import Tracker
-from qkzoo.experiments.trainers import build_trainer, heed_sigterm, score
+from qkzoo.experiments.trainers import build_trainer, heed_sigterm, plain_lightning, score
 from qkzoo.files import remove_scraps, write_json
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import build_model, load_weights, restore
@@ -54,6 +54,7 @@ class Job:
         return data
 
 
+@plain_lightning()
 def fit(
     config: Config,
     folder: Path,
@@ -115,12 +116,13 @@ def _train(
 
 def _record(data: KFoldDataModule) -> dict[str, object]:
     """What a comparison needs to know of a run's data, to pair it with another's."""
-    rotating = data.fold is not None and "test" not in data.samples.splits
+    groups = data.samples.groups
     return {
         "data_fingerprint": data.fingerprint(),
         "class_names": list(data.samples.class_names),
         "train_samples": len(data.split.train),
-        "test_split": "rotating" if rotating else "shared",
+        "test_split": data.test_design,
+        "test_groups": None if groups is None else groups[data.split.test].tolist(),
     }
 
 
