@@ -46,7 +46,4 @@ def _shares(layer: KANLayer, x: Tensor) -> Tensor:
     """Return each edge's standard deviation, over that of the subnode which it enters."""
     if len(x) < 2:
         raise ValueError(f"x must hold at least 2 samples to measure their spread, got {len(x)}")
-    subnodes, std = layer.forward_with_std(x)
-    if layer.symbolic:
-        std = batch_std(layer.edge_outputs(x))
-    return std / (batch_std(subnodes) + 1e-4)
+    return layer.edge_std(x) / (batch_std(layer(x)) + 1e-4)

@@ -33,19 +33,19 @@ def features(x: Tensor, basis: Tensor) -> Tensor:
     return torch.cat([basis, F.silu(x).unsqueeze(-1)], -1)
 
 
-def sum_edges(x: Tensor, basis: Tensor, weights: Weights, measure: bool) -> tuple[Tensor, ...]:
-    """Return the outputs for x, (batch, inputs), and with ``measure`` each edge's deviation too.
+def sum_edges(x: Tensor, basis: Tensor, weights: Weights) -> Tensor:
+    """Return the outputs for x, (batch, inputs), which has these basis values."""
+    return torch.addmm(weights.bias, features(x, basis).flatten(1), weights.folded().flatten(0, 1))
 
-    That standard deviation over the batch follows from the covariance of each input's features,
-    so no (batch, inputs, outputs) tensor is made.
+
+def edge_std(x: Tensor, basis: Tensor, weights: Weights) -> Tensor:
+    """Return each edge's standard deviation over the batch, (inputs, outputs).
+
+    It follows from the covariance of each input's features, so no (batch, inputs, outputs) tensor
+    is made.
     """
-    values, matrix = features(x, basis), weights.folded()
-    y = torch.addmm(weights.bias, values.flatten(1), matrix.flatten(0, 1))
-    if not measure:
-        return (y,)
-    centred = _centre(values).transpose(0, 1)  # (inputs, batch, terms + 1)
-    squares = (centred.mT @ centred @ matrix * matrix).sum(1)
-    return y, _deviation(squares, len(x))
+    centred, matrix = _centre(features(x, basis)).transpose(0, 1), weights.folded()
+    return _deviation((centred.mT @ centred @ matrix * matrix).sum(1), len(x))
 
 
 def batch_std(x: Tensor) -> Tensor:

@@ -106,13 +106,16 @@ def _fit_layer(
     u = (x - middle[:, None]) / radius[:, None]
 
     picks, weight = _representatives(u.shape[1])
-    everywhere, u_all = u.new_full((u.shape[1],), 1 / u.shape[1]), u[sources]
+    everywhere, x = u.new_full((u.shape[1],), 1 / u.shape[1]), x[sources]
     affines, scores = [], []
     for function in functions:
         a, b = _search(function, u[:, picks], y[:, picks], weight, sources).unbind(1)
-        c, d, r2 = _regress(function.torch(a[:, None] * u_all + b[:, None]), y, everywhere)
         a = a / radius[sources]
-        affines.append(torch.stack([a, b - a * middle[sources], c, d], 1))
+        b = b - a * middle[sources]
+        if function.turn:
+            b = b - function.turn * (b / function.turn).round()
+        c, d, r2 = _regress(function.torch(a[:, None] * x + b[:, None]), y, everywhere)
+        affines.append(torch.stack([a, b, c, d], 1))
         scores.append(r2)
     return torch.stack(affines), torch.stack(scores)
 
@@ -154,16 +157,19 @@ def _allowed(function: Function, ab: Tensor) -> Tensor:
 
 def _candidates(function: Function) -> Tensor:
     """Return the (a, b) of the coarse search."""
-    ones, zero = torch.tensor([1.0, -1.0]), torch.zeros(1)
     slopes = torch.cat([torch.logspace(-1, 0.3, 10), torch.arange(2.5, 32)])
     if function.free == "ab":  # These functions are odd or even, so c takes the sign of a.
         shifts = (slopes[:, None] + 3) * torch.linspace(-1, 1, 41)
         ab = torch.stack([slopes[:, None].expand_as(shifts), shifts], -1).flatten(0, 1)
     elif function.free == "b":
         outside = 1 + torch.logspace(-1.6, 1.5, 30)
-        ab = torch.cartesian_prod(ones, torch.cat([torch.linspace(0, 1, 101), outside]))
+        if function.domain[0] == 0:  # Rising or falling, a u + b has to stay positive.
+            ab = torch.cartesian_prod(torch.tensor([1.0, -1.0]), outside)
+        else:
+            shifts = torch.cat([torch.linspace(-1, 1, 201), outside, -outside])
+            ab = torch.cartesian_prod(torch.ones(1), shifts)
     else:
-        ab = torch.cartesian_prod(torch.cat([slopes, -slopes]) / 1.5, zero)
+        ab = torch.cartesian_prod(torch.cat([slopes, -slopes]) / 1.5, torch.zeros(1))
     return ab[_allowed(function, ab)].double()
 
 

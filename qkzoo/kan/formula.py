@@ -51,12 +51,9 @@ class Formula:
         """Do ``KAN.formula``."""
         import sympy
 
-        count, named = kan.in_features, names is not None
-        names = [f"x_{i + 1}" for i in range(count)] if names is None else list(map(str, names))
-        if len(names) != count and not (kan.accepts_wider and len(names) > count):
-            raise ValueError(f"names must have one entry for each of {count} columns, got {names}")
+        named, names = names is not None, kan.column_names(names)
         if len(set(names)) < len(names):
-            raise ValueError(f"names must all differ, got {names}")
+            raise ValueError(f"names must all differ, got {names!r:.200}")
         symbols = tuple(map(sympy.Symbol, names))
         means, stds = _numbers("mean", mean, len(names), 0), _numbers("std", std, len(names), 1)
         level = [(symbols[i] - means[i]) / stds[i] for i in kan.columns.tolist()]

@@ -21,6 +21,7 @@ class Function:
         complexity: The price that a fit pays for choosing it.
         free: Which of a and b change its shape in a way that c and d cannot.
         domain: The open interval that a fit must keep a x + b within, over the data.
+        turn: A shift that only changes its sign, if there is one; a fit keeps b within half of it.
     """
 
     torch: Callable[[Tensor], Tensor]
@@ -28,6 +29,7 @@ class Function:
     complexity: int
     free: Literal["", "a", "b", "ab"]
     domain: tuple[float, float] = (-math.inf, math.inf)
+    turn: float = 0.0
 
 
 def _power(exponent: int, complexity: int) -> Function:
@@ -59,8 +61,10 @@ def _root(halves: int, complexity: int) -> Function:
     )
 
 
-def _smooth(function: Callable[[Tensor], Tensor], name: str, complexity: int) -> Function:
-    return Function(function, lambda sympy, z: getattr(sympy, name)(z), complexity, "ab")
+def _smooth(
+    function: Callable[[Tensor], Tensor], name: str, complexity: int, turn: float = 0
+) -> Function:
+    return Function(function, lambda s, z: getattr(s, name)(z), complexity, "ab", turn=turn)
 
 
 def clip(sympy: Any, z: Any, low: float, high: float) -> Any:
@@ -100,8 +104,8 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "abs": Function(torch.abs, _abs, 3, "b"),
     "sgn": Function(torch.sign, lambda sympy, z: sympy.sign(z, evaluate=False), 3, "b"),
-    "sin": _smooth(torch.sin, "sin", 3),
-    "cos": _smooth(torch.cos, "cos", 3),
+    "sin": _smooth(torch.sin, "sin", 3, math.pi),
+    "cos": _smooth(torch.cos, "cos", 3, math.pi),
     "tan": Function(torch.tan, lambda sympy, z: sympy.tan(z), 4, "ab", (-math.pi / 2, math.pi / 2)),
     "tanh": _smooth(torch.tanh, "tanh", 3),
     "arctan": _smooth(torch.atan, "atan", 4),

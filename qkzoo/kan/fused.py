@@ -1,6 +1,5 @@
 """Connects the CPU kernels of a B-spline layer to autograd."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,117 +7,119 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qkzoo.kan import kernels
+from qkzoo.kan import kernels, penalty_kernels
 from qkzoo.kan.bases import bspline
-from qkzoo.kan.edges import Weights, sum_edges
+from qkzoo.kan.edges import Weights, full_precision
 from qkzoo.kan.lanes import WIDTH
+from qkzoo.kan.penalty import Penalty, outputs_and_penalty
 
 _WORK_PER_THREAD = 100_000  # Edge evaluations; about 30 microseconds, which repays a thread.
 
 
-def can_fuse(x: Tensor, weight: Tensor) -> bool:
+def can_fuse(x: Tensor, knots: Tensor) -> bool:
     """Whether these are ordinary CPU tensors, and nothing is tracing or transforming the call."""
     return (
         not torch.compiler.is_compiling()
         and type(x) is Tensor
         and x.is_cpu
-        and weight.is_cpu
+        and knots.is_cpu
         and not torch.jit.is_tracing()  # type: ignore[attr-defined]
         and not torch._C._are_functorch_transforms_active()
         and not torch._C._len_torch_dispatch_stack()
     )
 
 
-def as_array(tensor: Tensor) -> NDArray[Any]:
-    """View a tensor as a C-contiguous array, copying it only if it is not."""
-    return np.ascontiguousarray(tensor.numpy(force=True))
-
-
-def differentiable_grads(
-    function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], grads: Sequence[Tensor]
-) -> tuple[Tensor, ...]:
-    """Backpropagate through a kernel's torch twin, for ``create_graph=True``."""
-    with torch.autocast("cpu", enabled=False):
-        result: tuple[Tensor, ...] = torch.func.vjp(function, *inputs)[1](tuple(grads))
-    return result
+@torch.no_grad()
+def fused_edge_std(x: Tensor, knots: Tensor, weights: Weights) -> Tensor:
+    """``edge_std`` of ``bspline``, without gradients."""
+    call = _Call((x, knots, *weights))
+    return torch.from_numpy(call.forward(measure=True)[2])
 
 
 class FusedSplines(torch.autograd.Function):
-    """``sum_edges`` of ``bspline``. It saves two numbers for each sample and input."""
+    """``outputs_and_penalty`` of ``bspline``, for x, the knots and the ``Weights``.
+
+    The backward pass evaluates the basis again, so x is all that is kept of a batch.
+    """
 
     @staticmethod
-    def forward(
-        ctx: Any, measure: bool, knots: Tensor, x: Tensor, *weights: Tensor
-    ) -> tuple[Tensor, ...]:
-        layer = tuple(map(as_array, (knots, *weights[:4])))
-        (batch, inputs), (_, splines, outputs) = x.shape, layer[1].shape
-        dtype, width = layer[1].dtype, _padded(outputs)
-        ctx.terms = terms = (0,) * (knots.shape[1] - splines + 1)
+    def forward(ctx: Any, penalty: Penalty | None, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(*tensors)
+        ctx.penalty, ctx.call = penalty, (call := _Call(tensors))
+        measure = penalty is not None and penalty.on_edges
+        y, mean, std = call.forward(measure)
+        ctx.mean = ctx.pull = mean
+        if penalty is None:
+            return (torch.from_numpy(y),)
 
-        columns = np.zeros((inputs, _padded(batch)), dtype)
-        kernels.transpose(as_array(x), columns)
-        saved = [torch.from_numpy(columns)]
-        saved.append(saved[0].sigmoid())
-
-        parts = _parts(batch, inputs, width)
-        sums = np.zeros((parts, batch, width), dtype)
-        mean, squares = np.zeros((2, inputs * measure, width), dtype)
-        run = kernels.forward if parts > 1 else kernels.forward.serial
-        run((columns, saved[1].numpy()), layer, terms, sums, (mean, squares))
-        y = np.empty((batch, outputs), dtype)
-        kernels.gather_parts(sums, as_array(weights[4]), y)
-
-        results = [torch.from_numpy(y)]
-        ctx.mean = mean
+        value = 0.0
         if measure:
-            ctx.std = np.sqrt(np.maximum(squares[:, :outputs], 0) / max(batch - 1, 1))
-            results.append(torch.from_numpy(ctx.std.copy()))
-        ctx.save_for_backward(*saved, knots, x, *weights)
-        return tuple(results)
+            value, ctx.pull, ctx.input_moments = penalty_kernels.edge_terms(
+                call.x, std, mean.shape[1], penalty.l1, penalty.entropy
+            )
+        if penalty.coef or penalty.coef_diff:
+            value += penalty_kernels.coefficient_terms(call.coef, penalty.coef, penalty.coef_diff)
+        return torch.from_numpy(y), torch.from_numpy(np.array(value, y.dtype))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        columns, gates, knots, x, *weights = ctx.saved_tensors
-        measure = len(grads) == 2
+        tensors, penalty, needs = ctx.saved_tensors, ctx.penalty, ctx.needs_input_grad
         if torch.is_grad_enabled():
+            return None, *_differentiable_backward(tensors, penalty, grads)
 
-            def twin(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
-                basis = bspline(x, knots, len(ctx.terms) - 2)
-                return sum_edges(x, basis, Weights(*weights), measure)
-
-            return None, None, *differentiable_grads(twin, (x, *weights), grads)
-
-        layer = tuple(map(as_array, (knots, *weights[:4])))
-        (batch, inputs), outputs = x.shape, layer[1].shape[2]
-        dtype, width = layer[1].dtype, _padded(outputs)
-        grad_y = np.zeros((batch, width), dtype)
-        grad_y[:, :outputs] = grads[0].numpy(force=True)
-        pull = np.zeros(ctx.mean.shape, dtype)
-        if measure:
-            spread = ctx.std * max(batch - 1, 1)
-            np.divide(grads[1].numpy(force=True), spread, pull[:, :outputs], where=spread > 0)
-
-        needs_x, needs_bias = ctx.needs_input_grad[2], ctx.needs_input_grad[7]
-        grad_x = np.empty((inputs * needs_x, batch), dtype)
-        results = (grad_x, *map(np.empty_like, layer[1:4]))
-        parts = _parts(batch, inputs, width)
-        run = kernels.backward if parts > 1 else kernels.backward.serial
-        samples = as_array(columns), as_array(gates)
-        run(parts, samples, layer, ctx.terms, grad_y, (ctx.mean, pull), results)
+        # The arrays must not outlive the saved tensors, so a second pass makes them anew.
+        call, ctx.call = ctx.call or _Call(tensors), None
+        factor = 0.0 if penalty is None else grads[1].item()
+        moments = ctx.mean, ctx.pull * factor if len(ctx.pull) else ctx.pull
+        grad_x, grad_coef, grad_base, grad_spline = call.backward(grads[0], moments, needs[1])
+        if len(ctx.pull) and needs[1]:
+            penalty_kernels.add_input_grad(call.x, ctx.input_moments, factor, grad_x)
+        if factor and (penalty.coef or penalty.coef_diff):
+            size, roughness = factor * penalty.coef, factor * penalty.coef_diff
+            penalty_kernels.add_coefficient_grad(call.coef, size, roughness, grad_coef)
         return (
             None,
+            torch.from_numpy(grad_x.T) if needs[1] else None,
             None,
-            torch.from_numpy(grad_x.T) if needs_x else None,
-            *map(torch.from_numpy, results[1:]),
+            torch.from_numpy(grad_coef),
+            torch.from_numpy(grad_base),
+            torch.from_numpy(grad_spline),
             None,
-            grads[0].sum(0) if needs_bias else None,
+            grads[0].sum(0) if needs[7] else None,
         )
 
 
-def _padded(size: int) -> int:
-    return -(-size // WIDTH) * WIDTH
+class _Call:
+    """The kernels' arguments for one batch."""
+
+    def __init__(self, tensors: tuple[Tensor, ...]) -> None:
+        self.x, knots, self.coef, *scales, self.bias = [t.contiguous().numpy() for t in tensors]
+        self.layer = knots, self.coef, *scales
+        inputs, splines, outputs = self.coef.shape
+        self.terms = (0,) * (knots.shape[1] - splines + 1)
+        work = self.x.size * (outputs + 3 * WIDTH)  # The basis costs about three vectors of edges.
+        self.parts = min(work // _WORK_PER_THREAD, inputs, torch.get_num_threads()) or 1
+
+    def forward(self, measure: bool) -> Any:
+        run = kernels.forward if self.parts > 1 else kernels.forward.serial
+        return run(self.parts, self.x, self.layer, self.bias, self.terms, measure)
+
+    def backward(self, grad_y: Tensor, moments: tuple[NDArray[Any], ...], needs_x: bool) -> Any:
+        run = kernels.backward if self.parts > 1 else kernels.backward.serial
+        grad = grad_y.contiguous().numpy()
+        return run(self.parts, self.x, self.layer, self.terms, grad, moments, needs_x)
 
 
-def _parts(batch: int, inputs: int, width: int) -> int:
-    work = batch * inputs * (width + 2 * WIDTH)  # The basis costs about two vectors of edges.
-    return max(1, min(torch.get_num_threads(), inputs, work // _WORK_PER_THREAD))
+def _differentiable_backward(
+    tensors: tuple[Tensor, ...], penalty: Penalty | None, grads: tuple[Tensor, ...]
+) -> tuple[Tensor | None, ...]:
+    """Backpropagate through the torch definition instead, for ``create_graph=True``."""
+    x, knots, *weights = tensors
+    k = knots.shape[1] - weights[0].shape[1] - 1
+
+    def definition(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
+        return outputs_and_penalty(x, bspline(x, knots, k), Weights(*weights), penalty)
+
+    with full_precision(x):
+        grad_x, *grad_weights = torch.func.vjp(definition, x, *weights)[1](grads)
+    return grad_x, None, *grad_weights

@@ -5,7 +5,7 @@ function and the outputs along the SIMD lanes; a sample then touches k + 1 splin
 SiLU row, whatever the grid. Threads share out the inputs.
 
 Arguments that recur:
-    samples: x and sigmoid(x), each (inputs, batch padded to whole vectors).
+    x: The input, (batch, inputs).
     layer: knots, coef, scale_base, scale_spline and mask, as ``KANLayer`` holds them.
     terms: A tuple of length k + 2. Its type tells numba the degree, so loops over it unroll.
     moments: Two statistics of each edge, each (inputs, padded outputs), or no rows if unwanted.
@@ -17,13 +17,33 @@ import numpy as np
 from numba import prange
 
 from qkzoo.jit import Kernel, compiled
-from qkzoo.kan.lanes import WIDTH, gather, load, registers, splat, store, total
+from qkzoo.kan.lanes import WIDTH, column, exp, gather, load, registers, splat, store, total
 
 Array = Any
 Arrays = tuple[Array, ...]
 Terms = tuple[int, ...]
 
 _TILE = 256  # Samples whose basis values are worked out at a time.
+
+
+@compiled
+def _zeros(rows: int, columns: int, like: Array) -> Array:
+    """Return zeros whose rows are padded to whole vectors."""
+    return np.zeros((rows, -(-columns // WIDTH) * WIDTH), like.dtype)
+
+
+@compiled
+def _transpose(x: Array, first: int, last: int) -> Array:
+    """Return x[:, first:last].T, padded. It is copied in strips that stay in cache."""
+    columns = _zeros(last - first, len(x), x)
+    whole = len(x) // WIDTH * WIDTH
+    for start in range(0, whole, WIDTH):
+        for i in range(last - first):
+            store(columns, i, start, column(x, start, first + i))
+    for b in range(whole, len(x)):
+        for i in range(last - first):
+            columns[i, b] = x[b, first + i]
+    return columns
 
 
 @compiled
@@ -54,16 +74,17 @@ def _tabulate(layer: Arrays, i: int, k: int, table: Array, ends: Array) -> None:
 
 @compiled
 def _evaluate(
-    samples: Arrays, i: int, start: int, count: int, ends: Array, basis: Array, terms: Terms
+    columns: Array, i: int, start: int, count: int, ends: Array, basis: Array, terms: Terms
 ) -> None:
-    """Run de Boor's recurrence on a tile of input i's samples."""
+    """Run de Boor's recurrence on a tile of columns[i]."""
     k = len(terms) - 2
     zero = splat(ends.dtype.type(0))
     one = zero + 1
     below, above = registers(ends, terms), registers(ends, terms)
     values, shares = registers(ends, terms), registers(ends, terms)
     for b in range(0, count, WIDTH):
-        x, gate = load(samples[0], i, start + b), load(samples[1], i, start + b)
+        x = load(columns, i, start + b)
+        gate = (x >= -80) / (exp(zero - x) + 1)  # The sigmoid.
         passed = zero
         for m in range(k, ends.shape[1] - k):
             passed = passed + (x >= ends[0, m])
@@ -119,9 +140,10 @@ def _merge(tile: Array, seen: int, count: int, i: int, moments: Arrays) -> None:
 
 @compiled
 def _forward(
-    first: int, last: int, samples: Arrays, layer: Arrays, terms: Terms, y: Array, moments: Arrays
+    first: int, last: int, x: Array, layer: Arrays, terms: Terms, y: Array, moments: Arrays
 ) -> None:
     batch, width = y.shape
+    columns = _transpose(x, first, last)
     table, ends, basis = _scratch(layer, width, terms)
     values = registers(y, terms)
     measure = len(moments[0]) > 0
@@ -132,7 +154,7 @@ def _forward(
         count = min(_TILE, batch - start)
         for i in range(first, last):
             _tabulate(layer, i, len(terms) - 2, table, ends)
-            _evaluate(samples, i, start, count, ends, basis, terms)
+            _evaluate(columns, i - first, start, count, ends, basis, terms)
             for b in range(count):
                 row = int(basis[2 * len(terms), b])
                 for j in range(len(terms)):
@@ -171,7 +193,7 @@ def _untabulate(layer: Arrays, i: int, k: int, grad_table: Array, grads: Arrays)
 def _backward(
     first: int,
     last: int,
-    samples: Arrays,
+    x: Array,
     layer: Arrays,
     terms: Terms,
     grad_y: Array,
@@ -179,6 +201,7 @@ def _backward(
     grads: Arrays,
 ) -> None:
     batch, width = grad_y.shape
+    columns = _transpose(x, first, last)
     table, ends, basis = _scratch(layer, width, terms)
     grad_table = np.zeros(table.shape, table.dtype)
     values, slopes = registers(table, terms), registers(table, terms)
@@ -189,7 +212,7 @@ def _backward(
         _tabulate(layer, i, silu - 1, table, ends)
         for start in range(0, batch, _TILE):
             count = min(_TILE, batch - start)
-            _evaluate(samples, i, start, count, ends, basis, terms)
+            _evaluate(columns, i - first, start, count, ends, basis, terms)
             for b in range(count):
                 row = int(basis[2 * len(terms), b])
                 for j in range(len(terms)):
@@ -215,53 +238,70 @@ def _backward(
 
 
 @Kernel
-def forward(samples: Arrays, layer: Arrays, terms: Terms, sums: Array, moments: Arrays) -> None:
-    """Add the edges into ``sums``, (parts, batch, padded outputs), each part with its own inputs.
-
-    ``moments`` start at zero, and receive each edge's mean and sum of squared deviations.
-    """
-    inputs, parts = len(samples[0]), len(sums)
+def forward(
+    parts: int, x: Array, layer: Arrays, bias: Array, terms: Terms, measure: bool
+) -> Arrays:
+    """Return the outputs, and with ``measure`` each edge's mean (padded) and standard deviation."""
+    (batch, inputs), outputs = x.shape, len(bias)
+    sums = _zeros(parts * batch, outputs, x)  # Each part adds up its own inputs' edges.
+    moments = _zeros(inputs * measure, outputs, x), _zeros(inputs * measure, outputs, x)
     for part in prange(parts):
-        first, last = np.intp(part) * inputs // parts, np.intp(part + 1) * inputs // parts
-        _forward(first, last, samples, layer, terms, sums[part], moments)
+        first, last = _share(np.intp(part), parts, inputs)
+        start, stop = _share(np.intp(part), parts, len(sums))
+        _forward(first, last, x, layer, terms, sums[start:stop], moments)
+    return _add_parts(sums, parts, bias), moments[0], _deviations(moments[1], outputs, batch)
 
 
 @Kernel
 def backward(
-    parts: int,
-    samples: Arrays,
-    layer: Arrays,
-    terms: Terms,
-    grad_y: Array,
-    moments: Arrays,
-    grads: Arrays,
-) -> None:
-    """Fill ``grads``: of x (inputs or no rows, batch), coef, scale_base and scale_spline.
+    parts: int, x: Array, layer: Arrays, terms: Terms, grad_y: Array, moments: Arrays, needs_x: bool
+) -> Arrays:
+    """Return the gradients of x (transposed, if needed), coef, scale_base and scale_spline.
 
     ``moments`` are (mean, pull): an edge's gradient is grad_y + pull * (edge - mean).
     """
-    inputs = len(samples[0])
+    (batch, inputs), padded = x.shape, _pad(grad_y)
+    grad_x = np.empty((inputs * needs_x, batch), x.dtype)
+    grads = grad_x, np.empty_like(layer[1]), np.empty_like(layer[2]), np.empty_like(layer[3])
     for part in prange(parts):
-        first, last = np.intp(part) * inputs // parts, np.intp(part + 1) * inputs // parts
-        _backward(first, last, samples, layer, terms, grad_y, moments, grads)
+        first, last = _share(np.intp(part), parts, inputs)
+        _backward(first, last, x, layer, terms, padded, moments, grads)
+    return grads
 
 
 @compiled
-def gather_parts(sums: Array, bias: Array, y: Array) -> None:
-    """Add the bias and the parts of ``forward`` into y, (batch, outputs)."""
-    for part in range(1, len(sums)):
-        for b in range(len(y)):
-            for o in range(0, sums.shape[2], WIDTH):
-                store(sums[0], b, o, load(sums[0], b, o) + load(sums[part], b, o))
-    for b in range(len(y)):
-        for o in range(y.shape[1]):
-            y[b, o] = sums[0, b, o] + bias[o]
+def _share(part: int, parts: int, inputs: int) -> tuple[int, int]:
+    return part * inputs // parts, (part + 1) * inputs // parts
 
 
 @compiled
-def transpose(x: Array, columns: Array) -> None:
-    """Copy x, (batch, inputs), into the left of ``columns``, in strips that stay in cache."""
-    for start in range(0, len(x), WIDTH):
-        for i in range(x.shape[1]):
-            for b in range(start, min(start + WIDTH, len(x))):
-                columns[i, np.uintp(b)] = x[np.uintp(b), i]
+def _pad(array: Array) -> Array:
+    if array.shape[1] % WIDTH == 0:
+        return array
+    padded = _zeros(len(array), array.shape[1], array)
+    for b in range(len(array)):
+        for o in range(array.shape[1]):
+            padded[b, o] = array[b, o]
+    return padded
+
+
+@compiled
+def _add_parts(sums: Array, parts: int, bias: Array) -> Array:
+    batch = len(sums) // parts
+    y = np.empty((batch, len(bias)), sums.dtype)
+    for b in range(batch):
+        for part in range(1, parts):
+            for o in range(0, sums.shape[1], WIDTH):
+                store(sums, b, o, load(sums, b, o) + load(sums, part * batch + b, o))
+        for o in range(len(bias)):
+            y[b, o] = sums[b, o] + bias[o]
+    return y
+
+
+@compiled
+def _deviations(squares: Array, outputs: int, batch: int) -> Array:
+    std = np.empty((len(squares), outputs), squares.dtype)
+    for i in range(len(squares)):
+        for o in range(outputs):
+            std[i, o] = np.sqrt(max(squares[i, o], 0) / max(batch - 1, 1))
+    return std

@@ -7,6 +7,7 @@ on alias checks and remainders. ``Lanes`` holds ``WIDTH`` floats and has ``+ - *
 Arrays are two-dimensional and C-contiguous, and no index is checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 8
 _INT32 = ir.IntType(32)
+_FUSE = ("contract",)  # Lets LLVM fuse a multiplication with an addition.
 
 
 class Lanes(types.Type):
@@ -73,6 +75,18 @@ def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def column(_: Any, array: Any, row: Any, index: Any) -> Any:
+    """Read array[row : row + WIDTH, index]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = [builder.add(args[1], args[1].type(lane)) for lane in range(WIDTH)]
+        addresses = [_address(context, builder, signature, (args[0], r, args[2])) for r in rows]
+        return _vector(builder, [builder.load(address) for address in addresses])
+
+    return Lanes(array.dtype)(array, types.intp, types.intp), build
+
+
+@intrinsic
 def gather(_: Any, array: Any, row: Any, column: Any, offsets: Any) -> Any:
     """Read array[row, column + offset] for each lane's whole-numbered offset."""
 
@@ -107,6 +121,33 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def exp(_: Any, lanes: Any) -> Any:
+    """Return e^z, with z clamped to [-80, 80], as 2^n times a short series in z - n ln 2."""
+    bits = lanes.dtype.bitwidth
+    fraction_bits, exponent_bias, degree = (23, 127, 7) if bits == 32 else (52, 1023, 12)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        z = args[0]
+        real, whole = z.type, ir.VectorType(ir.IntType(bits), WIDTH)
+        z = builder.select(builder.fcmp_ordered("<", z, real(80.0)), z, real(80.0))
+        z = builder.select(builder.fcmp_ordered(">", z, real(-80.0)), z, real(-80.0))
+
+        def fused(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+
+        biased = fused(z, real(1 / math.log(2)), real(exponent_bias + 0.5))
+        exponent = builder.fptosi(biased, ir.VectorType(_INT32, WIDTH))
+        n = builder.fsub(builder.sitofp(exponent, real), real(float(exponent_bias)))
+        rest, series = fused(n, real(-math.log(2)), z), real(0.0)
+        for power in range(degree, -1, -1):
+            series = fused(series, rest, real(1 / math.factorial(power)))
+        scale = builder.shl(builder.zext(exponent, whole), whole(fraction_bits))
+        return builder.fmul(series, builder.bitcast(scale, real))
+
+    return lanes(lanes), build
+
+
+@intrinsic
 def registers(_: Any, like: Any, size: Any) -> Any:
     """Reserve ``len(size)`` vectors of an array's dtype, which LLVM can keep in registers."""
     lanes = Lanes(like.dtype)
@@ -136,7 +177,6 @@ def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
         return implementation if isinstance(left, Lanes) else None
 
 
-_FUSE = ("contract",)
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))

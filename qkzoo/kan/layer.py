@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from qkzoo.kan import grids
 from qkzoo.kan.bases import bspline, chebyshev, sine
 from qkzoo.kan.checks import check_features, number_between, sample_rows, whole_number
-from qkzoo.kan.edges import Weights, features, full_precision, sum_edges
+from qkzoo.kan.edges import Weights, batch_std, edge_std, features, full_precision
 from qkzoo.kan.functions import SymbolicEdges
-from qkzoo.kan.fused import FusedSplines, can_fuse
-from qkzoo.kan.penalty import Penalty, layer_penalty
+from qkzoo.kan.fused import FusedSplines, can_fuse, fused_edge_std
+from qkzoo.kan.penalty import Penalty, outputs_and_penalty
 
 Basis = Literal["bspline", "chebyshev", "sine"]
 
@@ -116,17 +116,24 @@ class KANLayer(nn.Module):
         return live
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._run(x, measure=False)[0]
-
-    def forward_with_std(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the output, and each non-symbolic edge's standard deviation over the batch."""
-        y, std = self._run(x, measure=True)
-        return y, std
+        return self._run(x, None)[0]
 
     def forward_with_penalty(self, x: Tensor, penalty: Penalty) -> tuple[Tensor, Tensor]:
         """Return the output and the regulariser's value, to be added to the loss."""
-        y, *std = self._run(x, measure=penalty.on_edges)
-        return y, layer_penalty(penalty, x, self.coef, *std)
+        y, value = self._run(x, penalty)
+        return y, value
+
+    @torch.no_grad()
+    def edge_std(self, x: Tensor) -> Tensor:
+        """Return each edge's standard deviation over the samples x, (inputs, outputs)."""
+        x, knots, weights = self._operands(x)
+        rows = x.reshape(-1, self.in_features)
+        if self.symbolic:
+            return batch_std(self.edge_outputs(rows))
+        if self.basis == "bspline" and can_fuse(rows, knots):
+            return fused_edge_std(rows, knots, weights)
+        with full_precision(x):
+            return edge_std(rows, self._basis(rows, knots), weights)
 
     def edge_outputs(self, x: Tensor) -> Tensor:
         """Return each edge's own response: (..., inputs) -> (..., inputs, outputs)."""
@@ -213,20 +220,22 @@ class KANLayer(nn.Module):
         detail = f"k={self.k}" if self.basis == "bspline" else f"basis={self.basis}"
         return f"{self.in_features}, {self.out_features}, grid={self.grid}, {detail}"
 
-    def _run(self, x: Tensor, measure: bool) -> tuple[Tensor, ...]:
-        given, stored = x.dtype, self.coef.dtype
-        x, knots, weights = self._operands(x)
-        rows = x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
-        if self.basis == "bspline" and can_fuse(rows, weights.coef):
-            y, *std = FusedSplines.apply(measure, knots, rows, *weights)
+    def _run(self, x: Tensor, penalty: Penalty | None) -> tuple[Tensor, ...]:
+        rows, knots, weights = self._operands(x)
+        if x.ndim != 2:
+            rows = rows.reshape(-1, x.shape[-1])
+        if self.basis == "bspline" and can_fuse(rows, knots):
+            y, *value = FusedSplines.apply(penalty, rows, knots, *weights)
         else:
             with full_precision(x):
-                y, *std = sum_edges(rows, self._basis(rows, knots), weights, measure)
+                y, *value = outputs_and_penalty(rows, self._basis(rows, knots), weights, penalty)
         for group in self._groups():
             y = y.index_add(1, group.ends[:, 1].to(y.device), group(rows))
         if x.ndim != 2:
             y = y.reshape(*x.shape[:-1], y.shape[1])
-        return y if y.dtype == stored else y.to(torch.promote_types(given, stored)), *std
+        if y.dtype != x.dtype:
+            y = y.to(torch.promote_types(x.dtype, self.coef.dtype))
+        return y, *value
 
     def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, Weights]:
         """Check x, and bring it, the knots and the weights to one dtype of at least 32 bits."""
@@ -244,7 +253,7 @@ class KANLayer(nn.Module):
         return chebyshev(x.tanh(), self.grid) if self.basis == "chebyshev" else sine(x, self.grid)
 
     def _groups(self) -> Iterable[SymbolicEdges]:
-        return cast(Iterable[SymbolicEdges], self.symbolic.values())
+        return cast("Iterable[SymbolicEdges]", self.symbolic.values())
 
     def _move_knots(self, knots: Tensor, x: Tensor) -> None:
         self.assign(coef=grids.refit(self.coef, self.knots, knots, self.k, x), knots=knots)

@@ -71,6 +71,14 @@ class KAN(nn.Module):
         levels = [[n.sums, n.products] if n.products else n.sums for n in self.nodes]
         return [len(self.columns), *levels]
 
+    def column_names(self, names: Sequence[str] | None = None) -> list[str]:
+        """Check that there is a name for each original column, or make up x_1, x_2, ..."""
+        if names is None:
+            return [f"x_{column + 1}" for column in range(self.in_features)]
+        if isinstance(names, str) or not self._takes(len(names)):
+            raise ValueError(f"names must name {self.in_features} columns, got {names!r:.200}")
+        return [str(name) for name in names]
+
     def forward(self, x: Tensor) -> Tensor:
         x = self._select(x)
         for layer, nodes in zip(self.layers, self.nodes, strict=True):
@@ -185,8 +193,11 @@ class KAN(nn.Module):
         self.in_features, self.accepts_wider = int(state[0]), bool(state[1])
         self.columns = state[2 + 2 * len(self._built) :].clone()
 
+    def _takes(self, columns: int) -> bool:
+        return columns >= self.in_features if self.accepts_wider else columns == self.in_features
+
     def _select(self, x: Tensor) -> Tensor:
-        if not (self.accepts_wider and x.ndim and x.shape[-1] > self.in_features):
+        if not (x.ndim and self._takes(x.shape[-1])):
             check_features(x, self.in_features)
         if len(self.columns) == x.shape[-1]:
             return x

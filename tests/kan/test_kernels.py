@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from qkzoo.kan import KANLayer, Penalty, fused, layer, penalty
+from qkzoo.kan import KANLayer, Penalty, fused, layer
 
 
 def random_layer(inputs, outputs, grid, k, dtype):
@@ -20,14 +20,13 @@ def random_layer(inputs, outputs, grid, k, dtype):
 
 def results(module, x, weights):
     y, value = module.forward_with_penalty(x, weights)
-    loss = (y * torch.linspace(-1, 2, y.numel()).view_as(y)).sum() + value
+    loss = (y * torch.linspace(-1, 2, y.numel()).view_as(y)).sum() - 0.7 * value
     return y, value, *torch.autograd.grad(loss, [x, *module.parameters()])
 
 
 def assert_paths_agree(monkeypatch, module, x, weights, tolerance):
     fast = results(module, x, weights)
-    for owner in (layer, penalty):
-        monkeypatch.setattr(owner, "can_fuse", lambda *_: False)
+    monkeypatch.setattr(layer, "can_fuse", lambda *_: False)
     for ours, reference in zip(fast, results(module, x, weights), strict=True):
         scale = reference.abs().max().item() if reference.numel() else 0
         torch.testing.assert_close(ours, reference, rtol=0, atol=tolerance * (scale + 1e-3))
@@ -57,7 +56,7 @@ def test_threads_share_out_the_inputs_without_changing_the_result(monkeypatch):
     threads = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        assert fused._parts(700, 23, 32) == 3
+        assert 3 * fused._WORK_PER_THREAD < 700 * 23 * 27
         module, x = random_layer(23, 27, 5, 3, torch.float32), torch.randn(700, 23)
         assert_paths_agree(monkeypatch, module, x.requires_grad_(), Penalty(1, 1, 1, 1), 2e-5)
     finally:
@@ -75,7 +74,7 @@ def test_constant_and_far_inputs_agree_too(monkeypatch):
 def test_edge_deviations_are_accurate_far_from_zero():
     module, x = KANLayer(2, 3), 100 + 0.1 * torch.randn(20_000, 2)
     expected = module.edge_outputs(x.double()).std(0).float()
-    torch.testing.assert_close(module.forward_with_std(x)[1], expected, rtol=1e-4, atol=0)
+    torch.testing.assert_close(module.edge_std(x), expected, rtol=1e-4, atol=0)
 
 
 def test_second_derivatives_are_right():
@@ -105,4 +104,4 @@ def test_saved_memory_does_not_grow_with_the_outputs():
             module.forward_with_penalty(torch.randn(1000, 16), Penalty(1, 1, 1, 1))
         return sum(size.numel() for size in sizes if 1000 in size) / 1000
 
-    assert 0 < saved_per_sample(2) == saved_per_sample(200) <= 4 * 16
+    assert 0 < saved_per_sample(2) == saved_per_sample(200) == 16

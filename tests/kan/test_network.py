@@ -51,7 +51,7 @@ def test_every_basis_learns_a_curve(train, basis):
 @pytest.mark.parametrize("basis", BASES)
 def test_edges_add_up_to_the_output_and_have_the_reported_spread(basis):
     layer, x = KANLayer(3, 4, basis=basis, noise_scale=5), torch.randn(5, 6, 3)
-    edges, (y, std) = layer.edge_outputs(x), layer.forward_with_std(x)
+    edges, y, std = layer.edge_outputs(x), layer(x), layer.edge_std(x)
     torch.testing.assert_close(edges.sum(-2), y)
     torch.testing.assert_close(edges.flatten(0, 1).std(0), std)
 

@@ -1,0 +1,140 @@
+"""Adapts the grids of a model's KANs to its training data, between epochs."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.strategies import DDPStrategy
+from torch import Tensor, nn
+from torch.optim import LBFGS
+from torch.utils.data import DataLoader
+
+from qkzoo.kan import KAN, KANLayer
+from qkzoo.kan.checks import number_between, whole_number
+
+
+class GridUpdate(Callback):
+    """Moves knots to the data and refines grids, in every ``KAN`` or ``KANLayer`` being trained.
+
+    It acts before an epoch, on evenly spaced training samples, with the model in eval mode. It
+    keeps no state and draws no random numbers, so a resumed run is exact.
+
+    Args:
+        epochs: The epochs, from 0, before which the knots move to the quantiles of their inputs.
+        refine: A new grid size for some epochs, such as {10: 8, 20: 12}. The optimiser starts the
+            new coefficients afresh, and keeps the rest of its state and its schedule.
+        samples: The most training samples to use.
+        uniformity: From 0 for knots at the quantiles, to 1 for evenly spaced ones.
+    """
+
+    def __init__(
+        self,
+        epochs: Sequence[int] = (1, 2, 4, 8),
+        refine: dict[int, int] | None = None,
+        samples: int = 2048,
+        uniformity: float = 0.02,
+    ) -> None:
+        self.epochs = {whole_number("each of epochs", epoch, 0) for epoch in epochs}
+        self.refine = {
+            whole_number("each epoch in refine", epoch, 0): whole_number(
+                "each grid in refine", n, 1
+            )
+            for epoch, n in (refine or {}).items()
+        }
+        self.samples = whole_number("samples", samples, 2)
+        self.uniformity = number_between("uniformity", uniformity, 0, 1)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not any(_outermost_kans(pl_module)):
+            name = type(pl_module).__name__
+            raise ValueError(f"GridUpdate needs a KAN, and {name} has none; remove the callback")
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        epoch = trainer.current_epoch
+        if epoch not in self.epochs and epoch not in self.refine:
+            return
+        before = list(pl_module.parameters())
+        for kan, x in _inputs_of_kans(pl_module, self._batches(trainer)).items():
+            if not x.isfinite().all():
+                raise FloatingPointError(
+                    f"a KAN's inputs are NaN or infinite in epoch {epoch}; lower --optimizer.lr"
+                )
+            if epoch in self.refine:  # First, so that an update in this epoch has the finer grid.
+                kan.refine(x, self.refine[epoch])
+            if epoch in self.epochs:
+                kan.update_grid(x, self.uniformity)
+            if trainer.world_size > 1:  # Ranks can differ, as in BatchNorm's running statistics.
+                for tensor in (*kan.parameters(), *kan.buffers()):
+                    torch.distributed.broadcast(tensor.detach(), 0)
+        pairs = zip(before, pl_module.parameters(), strict=True)
+        if replaced := {old: new for old, new in pairs if old is not new}:
+            _hand_over(trainer, replaced)
+
+    def _batches(self, trainer: Trainer) -> Iterator[Tensor]:
+        """Yield evenly spaced training inputs, since data is often sorted by class."""
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        if hasattr(data, "training_inputs"):
+            stride, seen = -(-int(data.class_counts().sum()) // self.samples), 0
+            for inputs in data.training_inputs():
+                yield inputs[-seen % stride :: stride]
+                seen += len(inputs)
+            return
+        loader = trainer.train_dataloader
+        assert loader is not None
+        rows = range(0, len(loader.dataset), -(-len(loader.dataset) // self.samples))
+        batches = DataLoader(
+            loader.dataset,
+            256,
+            sampler=rows,
+            collate_fn=loader.collate_fn,
+            generator=torch.Generator(),
+        )
+        yield from (batch[0] for batch in batches)
+
+
+def _outermost_kans(module: nn.Module) -> Iterator[KAN | KANLayer]:
+    if isinstance(module, KAN | KANLayer):
+        yield module
+    else:
+        for child in module.children():
+            yield from _outermost_kans(child)
+
+
+@torch.no_grad()
+def _inputs_of_kans(
+    model: LightningModule, batches: Iterator[Tensor]
+) -> dict[KAN | KANLayer, Tensor]:
+    """Run the model, and return what reaches each KAN that is not frozen."""
+    trained = [k for k in _outermost_kans(model) if any(p.requires_grad for p in k.parameters())]
+    arrivals: dict[KAN | KANLayer, list[Tensor]] = {kan: [] for kan in trained}
+
+    def record(kan: KAN | KANLayer, args: tuple[Tensor]) -> None:
+        arrivals[kan].append(args[0].reshape(-1, args[0].shape[-1]).clone())
+
+    hooks = [kan.register_forward_pre_hook(record) for kan in arrivals]
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        for inputs in filter(len, batches):
+            model(inputs.to(model.device, model.dtype))
+    finally:
+        for hook in hooks:
+            hook.remove()
+        for module, training in modes.items():
+            module.training = training
+    return {kan: torch.cat(parts) for kan, parts in arrivals.items() if parts}
+
+
+def _hand_over(trainer: Trainer, replaced: dict[nn.Parameter, nn.Parameter]) -> None:
+    """Put new parameters in the places of old ones, in the optimisers and in DDP."""
+    for optimizer in trainer.optimizers:
+        for group in optimizer.param_groups:
+            group["params"][:] = [replaced.get(old, old) for old in group["params"]]
+        for old in replaced:
+            optimizer.state.pop(old, None)
+        if isinstance(optimizer, LBFGS):  # Its history is of all parameters as one vector.
+            optimizer.state.clear()
+            optimizer._numel_cache = None
+    if isinstance(trainer.strategy, DDPStrategy):  # Its gradient buckets have fixed sizes.
+        trainer.strategy.model = trainer.lightning_module
+        trainer.strategy.configure_ddp()

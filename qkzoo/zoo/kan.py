@@ -1,0 +1,79 @@
+"""A Kolmogorov-Arnold network as a classifier."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from qkzoo.kan import KAN, Basis, Formula, Penalty
+from qkzoo.layers.preprocessing import Standardize
+from qkzoo.zoo.classifier import Classifier
+
+
+class KANClassifier(Classifier):
+    """A KAN on the standardised, flattened input.
+
+    From Liu et al., "KAN: Kolmogorov-Arnold Networks" (2024). Images are standardised by colour,
+    and anything else by feature. For two classes the KAN has one output, class 1's log-odds.
+
+    Args:
+        hidden: Each hidden level's number of nodes, or its [sum nodes, multiplication nodes].
+        grid: A B-spline's number of cells, the Chebyshev degree, or the number of sine terms.
+        k: The degree of the B-splines.
+        basis: What the edges' curves are made of.
+        grid_range: The interval that the B-splines' cells divide at first.
+        l1: The weight of the sum of the edges' scales in the loss.
+        entropy: The weight of the entropy of the edges' scales.
+        coef: The weight of the coefficients' L1 norm.
+        coef_diff: The weight of the L1 norm of the differences between neighbouring coefficients.
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        num_classes: int,
+        hidden: Sequence[int | list[int]] = (32,),
+        grid: int = 5,
+        k: int = 3,
+        basis: Basis = "bspline",
+        grid_range: tuple[float, float] = (-2.0, 2.0),
+        l1: float = 0.0,
+        entropy: float = 0.0,
+        coef: float = 0.0,
+        coef_diff: float = 0.0,
+    ) -> None:
+        super().__init__(input_shape, num_classes)
+        is_image = len(input_shape) == 3
+        self.standardize = Standardize((input_shape[0], 1, 1) if is_image else input_shape)
+        width = [math.prod(input_shape), *hidden, 1 if num_classes == 2 else num_classes]
+        self.kan = KAN(width, grid, k, basis, grid_range)
+        self.penalty = Penalty(l1, entropy, coef, coef_diff)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """Return what the KAN is fed, which its own methods, such as ``prune``, take."""
+        if inputs.shape[1:] != self.input_shape:
+            raise ValueError(
+                f"a sample must have shape {self.input_shape}, not {tuple(inputs.shape[1:])}"
+            )
+        standardized: Tensor = self.standardize(inputs)
+        return standardized.flatten(1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._logits(self.kan(self.features(inputs)))
+
+    def objective(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        if self.penalty == Penalty():
+            return super().objective(inputs, labels)
+        outputs, penalty = self.kan.forward_with_penalty(self.features(inputs), self.penalty)
+        return self.loss(self._logits(outputs), labels, self.class_weights) + penalty
+
+    def formula(self) -> Formula:
+        """Write the KAN's outputs in terms of the raw inputs, under the data's feature names."""
+        mean, std = (
+            s.expand(self.input_shape) for s in (self.standardize.mean, self.standardize.std)
+        )
+        return self.kan.formula(self.provenance.feature_names, mean, std)
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        return F.pad(outputs, (1, 0)) if self.num_classes == 2 else outputs
