@@ -12,10 +12,13 @@ from qkzoo.configs import recipes, summary, sweeps
 COMMANDS = {
     "fit": "train one model, then score its best epoch on validation and test",
     "cv": "cross-validate one model",
+    "compare": "train several models on the same folds, and test which is better",
+    "report": "build the report of finished runs",
     "sweep": "search over options, from a W&B sweep file",
     "validate": "score a checkpoint on its validation part",
     "test": "score a checkpoint on its test part",
     "predict": "classify new inputs with a checkpoint",
+    "explain": "draw a checkpoint's splines, circuits, components and worst errors",
 }
 # What bad input raises. Anything else is a fault of ours, and keeps its traceback.
 _USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, argparse.ArgumentError)

@@ -80,18 +80,25 @@ class CommandLine:
 
     def __call__(self, line, *more):
         """Run a command that must succeed, and return what it printed."""
-        status = main([*line.split(), *map(str, more)])
+        status = self._run(line, *more)
         printed = self.capsys.readouterr()
         assert status == 0, printed.err
         return printed.out
 
     def refuses(self, line, *more):
         """Run a command that must fail with one line, and return that line."""
-        status = main([*line.split(), *map(str, more)])
+        status = self._run(line, *more)
         last = self.capsys.readouterr().err.splitlines()[-1]
         assert status != 0
         assert last.startswith("qkzoo: error: ")
         return last
+
+    @staticmethod
+    def _run(line, *more):
+        """A report takes seconds, so only a line that says ``--report true`` gets one."""
+        command, *args = *line.split(), *map(str, more)
+        skip = ["--report=false"] if command in ("fit", "cv", "compare") else []
+        return main([command, *skip, *args])
 
     @staticmethod
     def metrics(folder):

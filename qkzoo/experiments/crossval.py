@@ -1,7 +1,7 @@
 """Cross-validation: one fit for each fold, and their mean and spread."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -26,15 +26,27 @@ def cross_validate(config: Config, folder: Path, job: Job) -> Results:
 
     The results cover the folds that are finished, and are written once all are.
     """
-    data = config["data"]["init_args"]
-    folds = range(data["folds"] * data["repeats"])
-    wanted = folds if data["fold"] is None else [data["fold"]]
-    done = {}
-    with claimed(folder, with_fold(config, None), job.resume or data["fold"] is not None):
+    shared = config["data"]["init_args"]["fold"] is not None
+    with claimed(folder, with_fold(config, None), job.resume or shared):
         instantiate(config)  # Refuses bad fold counts.
-        for k in wanted:
-            fold_job = replace(job, init_from=job.init_from and job.init_from / f"fold-{k}")
-            done[k] = run(with_fold(config, k), folder / f"fold-{k}", fold_job)
+        done = {k: run_fold(config, folder, job, k) for k in wanted_folds(config)}
+    return collect(config, folder, done)
+
+
+def wanted_folds(config: Config) -> list[int]:
+    data = config["data"]["init_args"]
+    return list(range(data["folds"] * data["repeats"])) if data["fold"] is None else [data["fold"]]
+
+
+def run_fold(config: Config, folder: Path, job: Job, fold: int) -> Results:
+    """Fit one fold, within the folder of its cross-validation."""
+    job = replace(job, init_from=job.init_from and job.init_from / f"fold-{fold}")
+    return run(with_fold(config, fold), folder / f"fold-{fold}", job)
+
+
+def collect(config: Config, folder: Path, done: Mapping[int, Results]) -> Results:
+    """Summarise the folds that this process has done, and those that others have finished."""
+    folds = wanted_folds(with_fold(config, None))
     finished = [r for k in folds if (r := done.get(k) or read_results(folder / f"fold-{k}"))]
     results = summarize(finished)
     if len(finished) == len(folds):

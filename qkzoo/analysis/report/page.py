@@ -1,0 +1,200 @@
+"""Puts the verdicts, tables and figures of a study on one page."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from qkzoo.analysis import tables
+from qkzoo.analysis.comparison import Design, Family, design_of
+from qkzoo.analysis.report import curves, scores
+from qkzoo.analysis.report.style import WIDTH, drawn, render, styled
+from qkzoo.analysis.study import METRICS, Study, slug, unique
+from qkzoo.files import atomic, write_text
+
+PAGE = "report.html"
+_MARK = b'<meta name="generator" content="qkzoo">'
+_TABLES = ("table", "comparisons")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure as the page shows it, and as its file in ``figures/``."""
+
+    name: str
+    title: str
+    caption: str
+    source: str  # a data URL
+    pdf: bytes
+    narrow: bool = False
+
+
+@dataclass(frozen=True)
+class Bar:
+    """An interval's drawing, in percent of its cell. Zero is at 50."""
+
+    low: float
+    middle: float
+    high: float
+
+
+def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path:
+    """Write ``report.html``, the tables and ``figures/*.pdf``. Return the page's path."""
+    _check_replaceable(folder)
+    with styled():
+        pictures = list(_pictures(study, families))
+    explained = _explanations(study)
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        study=study,
+        title=_title(study),
+        facts=_facts(study),
+        metric=METRICS[study.metric],
+        families=[(family, _bars(family)) for family in families],
+        method=tables.method(study),
+        models=tables.ordered(study),
+        table=tables.model_sheet(study),
+        all_metrics=tables.model_sheet(study, list(METRICS), costs=False),
+        classes={model.name: tables.class_sheet(model) for model in study.subjects},
+        pictures=pictures,
+        explained=explained,
+    )
+    write_text(folder / PAGE, page)
+    tables.write_tables(study, families, folder)
+    for picture in (*pictures, *(each for group in explained.values() for each in group)):
+        with atomic(folder / "figures" / f"{picture.name}.pdf") as scratch:
+            scratch.write_bytes(picture.pdf)
+    return folder / PAGE
+
+
+def _check_replaceable(folder: Path) -> None:
+    """Only an earlier report's files may be overwritten. The page is the first to be written."""
+    if folder.is_file():
+        raise FileExistsError(f"--out {folder} is a file; name a folder")
+    if (folder / PAGE).is_file():
+        with (folder / PAGE).open("rb") as file:
+            if _MARK in file.read(500):
+                return
+    names = [PAGE, *(f"{name}.{kind}" for name in _TABLES for kind in ("csv", "parquet", "tex"))]
+    for path in (folder / name for name in names):
+        if path.exists() and not (folder / "figures" / "confusion.pdf").exists():
+            raise FileExistsError(f"{path} is not from a report; give the report another --out")
+
+
+def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
+    metric, several = METRICS[study.metric], len(study.fits) > 1
+    averaged = " Lines are means over the folds." * several
+    bars = " Bars show one standard deviation over the folds." * several
+    first, *others = names = study.fits[0].class_names
+    roc = f"For {others[0]} against {first}." if len(names) == 2 else "Each class against the rest."
+    if len(study.models) > 1 and len(names) > 2:
+        roc = "Each class against the rest, averaged over the classes."
+    figures: list[tuple[str, str, str, Figure | None]] = [
+        (
+            "learning",
+            "Learning curves",
+            "The training loss includes any penalty; a dotted line starts a new stage."
+            + " Lines are means over the folds, and bands their range." * several,
+            curves.learning_curves(study),
+        ),
+        ("roc", "ROC on test", roc + averaged, curves.roc_curves(study)),
+        (
+            "folds",
+            "Spread over the folds",
+            "A dot for each fold, at the same height in every row, and a bar at their mean.",
+            scores.fold_spread(study),
+        ),
+        (
+            "confusion",
+            "Confusion on test",
+            f"Counts{', summed over the folds' * several}. Colour follows each row's shares.",
+            curves.confusion_matrices(study),
+        ),
+        (
+            "calibration",
+            "Calibration on test",
+            "Below the diagonal, a model is surer than it should be.",
+            curves.calibration(study),
+        ),
+        ("size", "Against model size", f"Test {metric}.{bars}", scores.against_size(study)),
+        (
+            "backbones",
+            "Against the number of backbones",
+            f"Test {metric} of HNN-QCn.{bars}",
+            scores.against_backbones(study),
+        ),
+        (
+            "differences",
+            "Differences",
+            "Each with its own 95% interval, coloured by the verdict after Holm's correction.",
+            scores.differences(study, families),
+        ),
+    ]
+    for name, title, caption, figure in figures:
+        if figure is not None:
+            svg, pdf = render(figure)
+            narrow = figure.get_figwidth() < 0.55 * WIDTH
+            yield Picture(name, title, caption, _url("svg+xml", svg), pdf, narrow)
+
+
+def _explanations(study: Study) -> dict[str, list[Picture]]:
+    """Return the stored figures of each model that has some."""
+    explained: dict[str, list[Picture]] = {}
+    taken: set[str] = set()
+    for model in study.subjects:
+        for title, png in model.figures().items():
+            owner = model.name if len(study.models) > 1 else "explain"
+            taken.add(name := unique(f"{slug(owner)}-{png.stem}", taken, "-"))
+            source, pdf = _url("png", png.read_bytes()), png.with_suffix(".pdf").read_bytes()
+            explained.setdefault(model.name, []).append(Picture(name, title, "", source, pdf))
+    return explained
+
+
+def _url(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _bars(family: Family) -> list[Bar]:
+    """Draw a family's intervals on one scale. The majority class may lie beyond its end."""
+    shown = [each for each in family.comparisons if drawn([each.other])] or family.comparisons
+    reach = 1.1 * max(max(-each.finding.low, each.finding.high) for each in shown)
+    ends = [(f.low, f.difference, f.high) for f in (each.finding for each in family.comparisons)]
+    return [Bar(*row) for row in (50 + 50 * (np.array(ends) / reach).clip(-1, 1)).round(1).tolist()]
+
+
+def _title(study: Study) -> str:
+    names = [model.name for model in study.subjects]
+    if len(study.models) == 1:
+        return f"{study.models[0].kind}: {names[0]}"
+    return " \N{MIDDLE DOT} ".join(names) if len(names) <= 4 else f"{len(names)} models compared"
+
+
+def _facts(study: Study) -> dict[str, str]:
+    """Describe the data and its folds."""
+    fit, count = study.fits[0], len(study.fits)
+    kind = fit.config["data"]["class_path"].rpartition(".")[2]
+    source = fit.data.get("path") or fit.data.get("name")
+    folds = {
+        Design.ROTATING: f"{count}, with a rotating test part",
+        Design.REPLICAS: f"{count} disjoint replicas",
+        Design.SHARED: f"{count}, with one shared test split" if count > 1 else "one split",
+    }[design_of(study.fits)]
+    sizes = {"train": fit.record.get("train_samples"), "validation": fit.validated}
+    sizes["test"] = fit.metrics["samples"]
+    return {
+        "Data": f"{kind}, {source}" if source else kind,
+        "Classes": str(len(fit.class_names)),
+        "Folds": folds,
+        "Samples": ", ".join(f"{size:,} {part}" for part, size in sizes.items() if size),
+        "Metric": f"test {METRICS[study.metric]}",
+    }

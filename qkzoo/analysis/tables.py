@@ -1,0 +1,171 @@
+"""A study's tables: as numbers for programs, and as rounded text for people."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from qkzoo.analysis.comparison import Design, Family, decimals, design_of
+from qkzoo.analysis.runs import Model
+from qkzoo.analysis.statistics import POWER
+from qkzoo.analysis.study import METRICS, Study
+from qkzoo.files import atomic, write_csv, write_text
+
+ABSENT = "\N{EN DASH}"
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # Else \\ would take them as its own.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    ABSENT: "--",
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of text. Its first ``labels`` columns are words, and the others numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+    def latex(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return " & ".join(map(escape_latex, cells)) + r" \\"
+
+        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
+        lines = [r"% Needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+        lines += [line(self.header), r"\midrule", *map(line, self.rows)]
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def escape_latex(text: str) -> str:
+    escaped = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    return re.sub(r"(?:^|(?<=\{\[\})|(?<=, ))-(?=\d)", "$-$", escaped)
+
+
+def ordered(study: Study) -> list[Model]:
+    """Put each model before its twins, and the baselines that models share at the end."""
+    twins = (
+        each
+        for model in study.subjects
+        for each in (model, *study.controls(model).values())
+        if each is model or (each.is_control and not each.is_baseline)
+    )
+    rest = sorted(study.models, key=lambda model: model.kind == "Majority")
+    return list(dict.fromkeys([*twins, *rest]))
+
+
+def model_record(model: Model) -> dict[str, Any]:
+    """One row of ``table.csv``: means and standard deviations over the folds, and costs."""
+    record: dict[str, Any] = {"model": model.name, "control": model.is_control}
+    record["folds"] = len(model.fits)
+    for metric in METRICS:
+        scores = pd.Series(model.scores(metric))
+        record |= {metric: scores.mean(), f"{metric}_std": scores.std()}
+    times = [fit.history["seconds"].astype(float) for fit in model.fits]
+    # The median leaves out the first epoch's compiling.
+    per_epoch = pd.concat([fit.last_stage["seconds"] for fit in model.fits]).astype(float).median()
+    record |= asdict(model.size)
+    record["seconds_per_epoch"] = None if model.is_baseline else per_epoch
+    record["seconds_per_fit"] = pd.Series([each.sum(min_count=1) for each in times]).median()
+    return {key: None if pd.isna(value) else value for key, value in record.items()}
+
+
+def comparison_records(study: Study, families: Sequence[Family]) -> list[dict[str, Any]]:
+    """The rows of ``comparisons.csv``."""
+    shared = {"metric": study.metric, "test": design_of(study.fits).value}
+    return [
+        {"model": each.model.name, "against": each.other.name, "role": each.role}
+        | asdict(each.finding)
+        | shared
+        for family in families
+        for each in family.comparisons
+    ]
+
+
+def model_sheet(study: Study, metrics: Sequence[str] = ("accuracy",), costs: bool = True) -> Sheet:
+    """The primary metric and some others, then each model's size and speed."""
+    records = [model_record(model) for model in ordered(study)]
+    columns = {"model": [record["model"] for record in records]}
+    for metric in dict.fromkeys([study.metric, *metrics]):
+        spreads = [spread for record in records if (spread := record[f"{metric}_std"])]
+        places = min(decimals(pd.Series(spreads, dtype=float).median()), 5) if spreads else 4
+        columns[METRICS[metric]] = [
+            _number(record[metric], f".{places}f")
+            + ("" if (std := record[f"{metric}_std"]) is None else f" ± {std:.{places}f}")
+            for record in records
+        ]
+    if costs:
+        for key in ("parameters", "qubits", "gates"):
+            columns[key] = [_number(record[key] or None, ",") for record in records]
+        columns["s/epoch"] = [_seconds(record["seconds_per_epoch"]) for record in records]
+    return Sheet(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def verdict_sheet(families: Sequence[Family]) -> Sheet:
+    """Each row reads as a sentence, with its figures. A model's own table need not name it."""
+    skip = int(len(families) == 1 and families[0].model is not None)
+    header = ["model", "verdict", "against", "difference", "95% interval", "p (Holm)", "detectable"]
+    rows = [
+        [each.model.name, each.finding.verdict, each.role or each.other.name, *each.numbers()]
+        for family in families
+        for each in family.comparisons
+    ]
+    return Sheet(header[skip:], [row[skip:] for row in rows], 3 - skip)
+
+
+def class_sheet(model: Model) -> Sheet:
+    """Each class against the rest, as means over the folds that have the class."""
+    rows = []
+    for name in model.fits[0].class_names:
+        folds = pd.DataFrame([fit.metrics["per_class"][name] for fit in model.fits], dtype=float)
+        means = folds[["precision", "recall", "f1", "auc"]].mean()
+        rows.append([name, f"{folds['support'].mean():,.0f}", *(_number(v, ".3f") for v in means)])
+    return Sheet(["class", "test samples", "precision", "recall", "F1", "AUC"], rows)
+
+
+def method(study: Study) -> str:
+    """Say how the verdicts were reached, and how to read them."""
+    design, folds = design_of(study.fits), len(study.fits)
+    test = f"{design.value}, {folds} {'replicas' if design is Design.REPLICAS else 'folds'}"
+    if folds == 1:
+        test = "paired bootstrap over test samples, blind to the luck of a single training run"
+    return (
+        f"Differences in test {METRICS[study.metric]}: {test}. Holm's correction holds within "
+        f"each table. A true gap of the detectable size is found {POWER:.0%} of the time; "
+        "a smaller one may well be missed."
+    )
+
+
+def write_tables(study: Study, families: Sequence[Family], folder: Path) -> list[str]:
+    """Write ``table`` and ``comparisons`` as CSV, Parquet and LaTeX. Return the files' names."""
+    tables = {"table": ([model_record(model) for model in ordered(study)], model_sheet(study))}
+    if families:
+        tables["comparisons"] = comparison_records(study, families), verdict_sheet(families)
+    for name, (records, sheet) in tables.items():
+        write_csv(folder / f"{name}.csv", list(records[0]), (list(r.values()) for r in records))
+        counts = dict.fromkeys(records[0].keys() & asdict(study.models[0].size).keys(), "Int64")
+        with atomic(folder / f"{name}.parquet") as scratch:
+            pd.DataFrame(records).astype(counts).to_parquet(scratch, index=False)
+        write_text(folder / f"{name}.tex", sheet.latex())
+    return [f"{name}.{kind}" for name in tables for kind in ("csv", "parquet", "tex")]
+
+
+def _number(value: float | None, form: str) -> str:
+    return ABSENT if value is None or math.isnan(value) else format(value, form)
+
+
+def _seconds(value: float | None) -> str:
+    return _number(
+        value, ",.0f" if value and value >= 100 else "#.3g" if value and value >= 1 else ".3f"
+    )

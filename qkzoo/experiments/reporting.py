@@ -1,0 +1,74 @@
+"""Reports on run folders. Only a model that was never described has to be loaded for it."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qkzoo.analysis.runs import MODEL_FILE, read_json
+from qkzoo.analysis.study import Study, read_study
+from qkzoo.files import write_json
+
+if TYPE_CHECKING:
+    from qkzoo.experiments.training import Job
+
+REPORT = "Whether to write report.html, the tables and the figures."
+Trust = Sequence[str] | None  # modules that a checkpoint may name; None for a run of this process
+
+
+def gather(
+    folders: Sequence[Path],
+    metric: str | None = None,
+    trust: Trust = (),
+    explain: bool = True,
+    job: "Job | None" = None,
+) -> Study:
+    """Read run folders as one study, describing each model that is not described yet."""
+    study = read_study(folders, metric)
+    for model in study.models:
+        describe(model.fits[0].folder, explain and not model.is_control, trust, job)
+    return study
+
+
+def report_on(folder: Path, job: "Job") -> None:
+    """Write the report of a run that has just ended. Whatever goes wrong, the run stands."""
+    with expendable(f"{folder} has no report; try `qkzoo report {folder}`"):
+        from qkzoo.analysis.comparison import compare
+        from qkzoo.analysis.report import write_report
+
+        study = gather([folder], trust=None, job=job)
+        print(f"The report is {write_report(study, compare(study), folder)}")
+
+
+def describe(folder: Path, explain: bool, trust: Trust, job: "Job | None" = None) -> None:
+    """Note a fit's size in its folder and, with ``explain``, draw its figures there."""
+    known = read_json(folder / MODEL_FILE)
+    if not (folder / "best.ckpt").exists() or ("figures" if explain else "size") in known:
+        return
+    with expendable(f"the report shows less of the model in {folder}"):
+        import torch
+
+        from qkzoo.analysis.size import measure_size
+        from qkzoo.checkpoint import read_checkpoint
+        from qkzoo.zoo.loading import restore
+
+        checkpoint = read_checkpoint(folder / "best.ckpt", trust)
+        model = restore(checkpoint)
+        inputs = torch.full((2, *model.input_shape), 0.5, dtype=model.dtype)  # type: ignore[arg-type]
+        known["size"] = asdict(measure_size(model, inputs))
+        write_json(folder / MODEL_FILE, known)
+
+
+@contextmanager
+def expendable(consequence: str) -> Iterator[None]:
+    """Turn an error into a warning, for work that must not cost a finished run its results."""
+    try:
+        yield
+    except Exception as error:
+        if os.environ.get("QKZOO_DEBUG"):
+            raise
+        cause = " ".join(str(error).split()) or type(error).__name__
+        print(f"qkzoo: warning: {consequence} ({cause})", file=sys.stderr)
