@@ -133,7 +133,7 @@ class KFoldDataModule(LightningDataModule, ABC):
         return (as_float(batch.inputs) for batch in batches)
 
     def use_features(self, names: Sequence[str] | None) -> None:
-        """Before loading, ask for a trained model's features in its order, if the data has names."""
+        """Before loading, ask for a trained model's features, if the data names its own."""
 
     def use_classes(self, class_names: Sequence[str]) -> None:
         """Number the labels as a trained model does, matching its classes by name or number."""
