@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from qkzoo.datamodules.columns import read_names
 from qkzoo.datamodules.samples import Array, Samples
-from qkzoo.datamodules.tables import TextTable, read_text_table
+from qkzoo.datamodules.tables import Sheet, read_table
 
 
 def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
@@ -14,8 +15,8 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
     Lines follow the dataset's order, unless there is an ``index`` column. With a ``split`` column,
     order and indices count within each of the dataset's own splits.
     """
-    table = read_text_table(path)
-    groups = np.array(table.column(column or _group_column(table)))
+    table = read_table(path, column)
+    groups = read_names(table, column or _group_column(table))
     count = len(samples.labels)
     if len(groups) != count:
         raise ValueError(
@@ -24,9 +25,9 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
         )
     parts = {"the data": (np.arange(count), np.arange(count))}  # lines, and the rows they describe
     if samples.splits and table.find("split"):
-        names = np.strings.lower(np.array(table.column("split")))
+        names = np.strings.lower(table.text("split"))
         parts = {n: (np.flatnonzero(names == n), rows) for n, rows in samples.splits.items()}
-    index = np.array(table.column("index")) if table.find("index") else None
+    index = read_names(table, "index") if table.find("index") else None
     ordered = np.empty_like(groups)
     for name, (lines, rows) in parts.items():
         if len(lines) != len(rows):
@@ -40,13 +41,13 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
     return ordered
 
 
-def _group_column(table: TextTable) -> str:
+def _group_column(table: Sheet) -> str:
     """The column ``group``; or the only other one; or the only id that repeats."""
     others = [name for name in table.header if name.casefold() not in ("", "split", "index")]
     ids = [
         name
         for name in others
-        if name.casefold().endswith("id") and len(set(table.column(name))) < len(table.rows)
+        if name.casefold().endswith("id") and len(set(table.text(name))) < len(table)
     ]
     for candidates in ([name for name in others if name.casefold() == "group"], others, ids):
         if len(candidates) == 1:

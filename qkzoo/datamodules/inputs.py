@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from qkzoo.checkpoint import Provenance
+from qkzoo.datamodules import tables
 from qkzoo.datamodules.images import SUFFIXES, find_images, read_images
 from qkzoo.datamodules.npz import Channels, as_inputs, open_numpy, read_unlabelled
 from qkzoo.datamodules.samples import Array
 
 
 def read_inputs(path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
-    """Read an image, a folder of images or a NumPy file. Name each input by its file or row."""
+    """Read images, a NumPy file or a table. Name each input by its file, or its row from 0."""
     shape = tuple(model.input_shape)
     if not path.exists():
         raise FileNotFoundError(f"--input {path} does not exist")
@@ -20,8 +21,12 @@ def read_inputs(path: Path, model: Provenance) -> tuple[Array, Sequence[str | in
         with open_numpy(path) as archive:
             inputs = _shaped(read_unlabelled(archive), shape)
         return inputs, range(len(inputs))
+    if model.feature_names and path.suffix.lower() in tables.SUFFIXES:
+        table = tables.read_table(path, model.feature_names[0])
+        return table.numbers(model.feature_names).astype(np.float32), range(len(table))
     if len(shape) != 3:
-        raise ValueError(f"the model takes {shape[0]} features, not {path}; give an .npz file")
+        kinds = "a table or an .npz file" if model.feature_names else "an .npz file"
+        raise ValueError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
     files = find_images(path) if path.is_dir() else [path] * (path.suffix.lower() in SUFFIXES)
     if not files:
         raise ValueError(f"{path} holds no images; give an image, a folder of them or an .npz file")

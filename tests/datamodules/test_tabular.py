@@ -1,0 +1,137 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from qkzoo.datamodules import Table
+
+CLEAN = "Größe,dose,kind\n1.5,-2,bénin\n2.25,30,malin\n0.125,4,malin\n7,5,bénin\n"
+VALUES = [[1.5, -2], [2.25, 30], [0.125, 4], [7, 5]]
+
+
+def load(text, encoding="utf-8", **options):
+    Path("t.csv").write_bytes(text.encode(encoding))
+    return Table(path="t.csv", **{"target": "kind", **options}).samples
+
+
+def assert_clean(samples):
+    assert samples.inputs.tolist() == VALUES
+    assert [name.casefold() for name in samples.feature_names] == ["grösse", "dose"]
+    assert (samples.class_names, samples.labels.tolist()) == (["bénin", "malin"], [0, 1, 1, 0])
+
+
+@pytest.fixture
+def frame():
+    random = np.random.default_rng(0)
+    kind = np.arange(60) % 3
+    columns = {"width": kind + random.normal(0, 0.2, 60), "cost $_x$": random.normal(size=60)}
+    return pd.DataFrame({**columns, "kind": np.array(["a", "b", "c"])[kind]})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", " , ").replace("dose", "DOSE").replace("kind", "Kind"),
+        CLEAN.replace("-", "\N{MINUS SIGN}").replace("é", "e\N{COMBINING ACUTE ACCENT}", 1),
+        "Trial 7, second arm, all sites, 2024\nExported by,me\n\n" + CLEAN,
+    ],
+)
+def test_tables_as_people_save_them_give_the_same_samples(text):
+    assert_clean(load(text))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_give_the_same_samples(encoding):
+    assert_clean(load(CLEAN, encoding))
+
+
+def test_parquet_and_workbooks_give_the_same_samples():
+    load(CLEAN)
+    frame = pd.read_csv("t.csv")
+    frame.astype({"kind": "category"}).set_axis([9, 3, 3, 1]).to_parquet("t.parquet")
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"notes": ["one", "two"]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    for path in ("t.parquet", "t.xlsx"):
+        assert_clean(Table(path=path, target="kind").samples)
+
+
+def test_two_sheets_with_the_target_need_a_choice(frame):
+    with pd.ExcelWriter("t.xlsx") as book:
+        frame.to_excel(book, sheet_name="2023", index=False)
+        frame[:30].to_excel(book, sheet_name="2024", index=False)
+    with pytest.raises(ValueError, match=r"--data\.sheet"):
+        Table(path="t.xlsx", target="kind").load()
+    assert len(Table(path="t.xlsx", target="kind", sheet="2024").samples.labels) == 30
+
+
+def test_numbered_classes_sort_as_numbers_and_truth_values_count():
+    samples = load("on,kind\nTRUE,10\nfalse,2.0\nTrue,2\nFALSE,10.0\n")
+    assert (samples.class_names, samples.labels.tolist()) == (["2", "10"], [1, 0, 0, 1])
+    assert samples.inputs.ravel().tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (CLEAN.replace("30", ""), "line 3: 'dose' is empty"),
+        ("Title\n\n" + CLEAN.replace("30", "n/a"), "line 5: 'dose' holds 'n/a'"),
+        (CLEAN.replace("30", "1e99"), "not a finite number"),
+        (CLEAN.replace("30", '"1,030"'), "no thousands separators"),
+        ('a,kind\n"1,030",x\n"2,500",y\n3,x\n4,y\n', "no thousands separators"),
+        (CLEAN.replace("30,malin", "30,malin,9"), "line 3 has more cells"),
+        (CLEAN.replace("dose", "Größe"), "several columns called"),
+        (CLEAN.replace("kind", "type"), "no column 'kind'"),
+        (CLEAN + "10.875,37,Total\n", "line 6: the class 'Total' has only this row"),
+        (CLEAN + "1,2,Malin\n3,4,Malin\n", "both the classes"),
+        ("site,kind\nn,x\ns,y\nn,x\ns,y\n", "'site' holds 'n'.*--data.ignore"),
+        (CLEAN.replace("dose", "PatientID"), "'PatientID' in t.csv looks like an id"),
+        (CLEAN.replace("Größe", ""), "column 1 of t.csv has no name"),
+        ("a,kind\n" + "".join(f"{i + 7},{i % 2}\n" for i in range(30)), "looks like an id"),
+        ("a,kind\n" + "".join(f"1,{i / 7}\n" for i in range(30)), "not of measurements"),
+        ("a,kind\n1,x\n2,x\n", "needs two classes"),
+        ("a,kind\n", "holds no table"),
+        ("", "holds no table"),
+    ],
+)
+def test_what_is_unclear_is_refused_by_cause(text, expected):
+    with pytest.raises(ValueError, match=expected):
+        load(text)
+
+
+def test_columns_can_be_ignored_or_vouched_for():
+    text = CLEAN.replace("dose", "id")
+    assert load(text, ignore=["ID"]).feature_names == ["Größe"]
+    assert load(text, features=["id", "größe"]).inputs[0].tolist() == [-2, 1.5]
+    with pytest.raises(ValueError, match=r"data\.features holds 'kind'"):
+        load(text, features=["id", "kind"])
+
+
+def test_a_group_is_no_feature_and_never_parts_between_splits(frame):
+    frame.assign(patient=np.arange(60) % 15).to_csv("t.csv", index=False)
+    data = Table(path="t.csv", target="kind", group="Patient")
+    assert data.samples.feature_names == ["width", "cost $_x$"]
+    assert sum(len(set(rows % 15)) for rows in vars(data.split).values()) == 15
+
+
+def test_predict_matches_columns_by_name(qkzoo, frame):
+    frame.to_csv("t.csv", index=False)
+    data = "--data Table --data.path t.csv --data.target kind"
+    qkzoo(f"fit --model KANClassifier {data} --trainer.max_epochs 1 --out run")
+    frame.iloc[:, ::-1].rename(columns=str.upper).to_excel("new.xlsx")
+    qkzoo("predict --ckpt_path run/best.ckpt --input new.xlsx --out new.csv")
+    scored = pd.read_csv("run/predictions.csv")
+    predicted = pd.read_csv("new.csv").set_index("input").loc[scored["index"]]
+    np.testing.assert_allclose(predicted.filter(like="p_"), scored.filter(like="p_"), atol=1e-6)
+    frame.drop(columns="width").to_csv("short.csv")
+    assert "no column 'width'" in qkzoo.refuses(
+        "predict --ckpt_path run/best.ckpt --input short.csv"
+    )
