@@ -1,0 +1,47 @@
+"""Draw a checkpoint's splines, circuits, components, channels and worst errors."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from qkzoo.commands.options import read_trained
+from qkzoo.config import ConfigParser, instantiate
+from qkzoo.experiments.evaluation import _match
+from qkzoo.experiments.explain import explain
+from qkzoo.experiments.folders import choose_folder
+from qkzoo.zoo.loading import restore
+
+
+def run(args: Sequence[str]) -> None:
+    parser = ConfigParser.create("explain", __doc__)
+    parser.add_argument("--out", help="A new or empty folder; by default one under runs/.")
+    parser.add_argument("--quick", action="store_true", help="Draw less; skip the noise study.")
+    parser.add_argument("--without_data", action="store_true", help="Draw the model alone.")
+    checkpoint, config, options = read_trained(parser, args)
+    folder = choose_folder(options.out, config)
+    _check_empty(folder)
+    model, data = restore(checkpoint, config["model"]), None
+    if not options.without_data:
+        try:
+            data = instantiate(config).data
+            _match(data, model, "val")
+        except OSError as error:
+            if any(arg.startswith("--data") for arg in args):
+                raise
+            print(f"Drawing the model alone, without its data: {error}", file=sys.stderr)
+            data = None
+    exhibits = explain(model, data, quick=options.quick)
+    if not exhibits:
+        raise ValueError(
+            f"this {type(model).__name__} has no KAN, circuit or PCA, so only its errors can be "
+            "shown, and those need its data; give --data.root or --data.path"
+        )
+    for name, exhibit in exhibits.items():
+        exhibit.write(folder, name)
+        print(f"{name}: {exhibit.title}")
+    print(f"The files are in {folder}")
+
+
+def _check_empty(folder: Path) -> None:
+    if folder.is_file() or any(folder.glob("*")):
+        raise FileExistsError(f"--out {folder} is in use; name a new or empty folder")
