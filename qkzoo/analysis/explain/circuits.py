@@ -131,6 +131,8 @@ def gradient_plot(name: str, layer: QuantumLayer, inputs: Tensor) -> Exhibit:
         table += [{"weight": key, "layer": i, "variance": v} for i, v in enumerate(values, 1)]
     if top > 0:
         axes.set_yscale("log")
+        low, high = axes.get_ylim()  # Two decades at least, or sampling noise would look steep.
+        axes.set_ylim(min(low, top / 30), max(high, top * 3))
     if len(variances) <= 10:
         axes.legend(fontsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

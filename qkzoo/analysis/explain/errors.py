@@ -58,7 +58,9 @@ def error_gallery(
     grid = figure.subplots(2, len(inputs), squeeze=False)
     for (above, below), image, heat, row in zip(grid.T, inputs, maps, table, strict=True):
         truth, guess = (shortened(str(row[key]), 18) for key in ("label", "prediction"))
-        show_image(above, image, f"row {row['index']}\nis {truth}\n{row['p']:.0%} {guess}")
+        show_image(
+            above, image, f"row {row['index']}: {row['p']:.0%} sure of\n{guess}\nbut is {truth}"
+        )
         show_image(below, image.mean(0, keepdim=True))
         below.imshow(heat.numpy(), "inferno", alpha=0.6, vmin=0)
     return Exhibit(title, figure, "\n".join(lines), table)
