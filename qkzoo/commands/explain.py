@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qkzoo.commands.options import read_trained
 from qkzoo.config import ConfigParser, instantiate
-from qkzoo.experiments.evaluation import _match
+from qkzoo.experiments.evaluation import match_data
 from qkzoo.experiments.explain import explain
 from qkzoo.experiments.folders import choose_folder
 from qkzoo.zoo.loading import restore
@@ -24,7 +24,7 @@ def run(args: Sequence[str]) -> None:
     if not options.without_data:
         try:
             data = instantiate(config).data
-            _match(data, model, "val")
+            match_data(data, model, "val")
         except OSError as error:
             if any(arg.startswith("--data") for arg in args):
                 raise

@@ -30,12 +30,12 @@ def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -
     """Score a checkpoint on the "val" or "test" part of the config's data."""
     with claimed(folder, config):
         built, model = instantiate(config), restore(checkpoint, config["model"])
-        _match(built.data, model, split)
+        match_data(built.data, model, split)
         scores = score(build_trainer(built.trainer, folder), model, built.data, [split])
         return write_results(folder, scores, model.class_names)
 
 
-def _match(data: KFoldDataModule, model: Classifier, split: str) -> None:
+def match_data(data: KFoldDataModule, model: Classifier, split: str) -> None:
     """Check that the data suits the model, and number its classes as the model does."""
     data.use_features(model.provenance.feature_names)
     if data.input_shape != model.input_shape:
