@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cache, cached_property
+from threading import Lock
 from types import FunctionType
 from typing import Any
 
@@ -11,6 +12,8 @@ import torch
 
 # Vectorised sums and fused multiply-adds, without numba's promise that NaN and inf never occur.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_PROCESS = os.getpid()
+_POOL = Lock()  # Without OpenMP, numba aborts when two Python threads use its pool at once.
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -48,16 +51,19 @@ class Kernel:
         """Run on torch's thread count. Call ``serial`` for work too small to share out."""
         threads = torch.get_num_threads()
         # OpenMP does not survive a fork, which is how DataLoader workers start.
-        if threads == 1 or _start_threads() != os.getpid():
+        forked = os.getpid() != _PROCESS or torch.utils.data.get_worker_info() is not None
+        if threads == 1 or forked or not _POOL.acquire(blocking=False):
             return self.serial(*args)
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        return self._parallel(*args)
+        try:
+            _start_threads()
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+            return self._parallel(*args)
+        finally:
+            _POOL.release()
 
 
 @cache
-def _start_threads() -> int:
-    """Start numba's threads, and return the id of the process that owns them."""
+def _start_threads() -> None:
     threads = torch.get_num_threads()
     numba.get_num_threads()
     torch.set_num_threads(threads)  # Both use one OpenMP runtime, whose count numba has just reset.
-    return os.getpid()

@@ -70,7 +70,7 @@ def readout_errors(wires: list[Any], noise: Noise) -> list[tuple[float, float]]:
 
 
 def _layers(operations: list[Any]) -> Iterator[tuple[list[Any], bool]]:
-    """Cut at each Barrier. Without any, cut after each stretch of entangling gates and at the end."""
+    """Cut at each Barrier. Without any, cut after each entangling stretch and at the end."""
     marked = any(isinstance(op, qml.Barrier) for op in operations)
     layer: list[Any] = []
     entangling = False
@@ -109,7 +109,7 @@ def _on_device(device: Calibration, qubits: dict[Any, int]) -> Callable[[Any], l
         if isinstance(op, (free, *_NOT_GATES)):
             return [op]
         if isinstance(op, qml.CNOT | qml.SX | qml.X):
-            return pulse(type(op), *op.wires)
+            return pulse(getattr(qml, op.name), *op.wires)
         if isinstance(op, qml.RX | qml.RY | qml.Hadamard):
             wire = op.wires[0]
             sx, quarter = pulse(qml.SX, wire), turn(np.pi / 2, wire)

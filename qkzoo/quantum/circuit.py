@@ -187,7 +187,7 @@ def constant_matrix(gate: Gate, spin: bool = False) -> Array:
         angle = gate.scale / 2 if spin else gate.scale
         matrix = fixed + cos * np.cos(angle) + sin * np.sin(angle)
         return np.where(abs(matrix) < NEGLIGIBLE, 0.0, matrix)
-    return transfer_matrix([np.eye(4)[[0, 1, 3, 2]]])
+    return transfer_matrix([np.eye(4)[[0, 1, 3, 2]]]).round()
 
 
 def transposed(gate: Gate) -> Gate:

@@ -1,8 +1,9 @@
 """Tables that follow their user's device and precision."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 
@@ -10,7 +11,7 @@ def is_recording() -> bool:
     """Whether torch is capturing a graph or transforming a function, so that only torch may run."""
     return bool(
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         or torch._C._are_functorch_transforms_active()
     )
 
@@ -18,7 +19,7 @@ def is_recording() -> bool:
 class Constant:
     """An array that is copied to each device once. Integers become indices."""
 
-    def __init__(self, array: ArrayLike) -> None:
+    def __init__(self, array: Any) -> None:
         self.array = np.array(array, order="C")
         self._copies: dict[tuple[torch.device, torch.dtype], Tensor] = {}
 

@@ -64,7 +64,7 @@ class Lowering:
         """Finish the prepared state, and return its real parts, then any imaginary parts."""
         if not self._fixed:
             return self._state
-        fixed = np.ones(1)
+        fixed: Array = np.ones(1)
         for wires, vector in self._fixed:
             self.prepared, fixed = self.prepared + wires, np.kron(fixed, vector)
         parts = [fixed.real, fixed.imag] if fixed.imag.any() else [fixed.real]

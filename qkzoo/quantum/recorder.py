@@ -27,6 +27,7 @@ _SHAPE_ONLY = {"empty_like", "full_like", "ones_like", "zeros_like", "zero", "ne
 _SHAPE_ONLY |= {"new_full", "new_ones", "new_zeros"}
 _ARITHMETIC = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
 _ESCAPES = {"numpy", "tolist", "__array__", "item", "__float__", "__bool__", "detach", "detach_"}
+_DATA = vars(torch._C.TensorBase)["data"].__get__
 _READS = "reads the value of an input or weight in Python, as a branch on data does"
 _CAPTURES = "uses a trainable tensor that is not one of its arguments"
 
@@ -59,11 +60,11 @@ class Node:
 
 class Recorder(TorchDispatchMode):
     def __init__(self, inputs: Tensor, weights: list[Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.nodes: list[Node] = []
         self.problem: str | None = None
         self.truncated: list[Tensor] = []  # that PennyLane made whole without looking at them
-        self._unchecked: object = None
+        self._unchecked: Any = None
         self._firsts: list[int] = []
         self._storages: dict[int, tuple[Tensor, Array]] = {}  # -1 marks a constant element
         self._seen: dict[int, weakref.ref[Tensor]] = {}
@@ -182,8 +183,9 @@ class Recorder(TorchDispatchMode):
             source = args[operation is aten.copy.default]
             if source is self._unchecked and source.is_floating_point():
                 self.truncated.append(source)
-            whole, flag = (aten.trunc.default, (source,), {}), (aten.ne.Scalar, (source, 0), {})
-            operation, args, kwargs = flag if result.dtype == torch.bool else whole
+            operation, args, kwargs = aten.trunc.default, (source,), {}
+            if result.dtype == torch.bool:
+                operation, args = aten.ne.Scalar, (source, 0)
         pointwise = torch.Tag.pointwise in operation.tags and len(results) == 1
         real = result.is_floating_point() or operation is aten.trunc.default
 
@@ -206,9 +208,7 @@ class Recorder(TorchDispatchMode):
             problem = "computes with complex numbers"
         elif (
             torch.Tag.dynamic_output_shape in operation.tags and operation is not aten.index.Tensor
-        ):
-            self.problem = _READS
-        elif operation is aten.index.Tensor and any(o.cast == torch.bool for o in operands):
+        ) or (operation is aten.index.Tensor and any(o.cast == torch.bool for o in operands)):
             self.problem = _READS
         for_all = self._add(
             sum(tensor.numel() for tensor in results),
@@ -256,7 +256,7 @@ class _Guard(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         recorder = self.recorder
-        if getattr(func, "__name__", "") in _ESCAPES or func == Tensor.data.__get__:
+        if getattr(func, "__name__", "") in _ESCAPES or func == _DATA:
             if recorder.is_traced(args[0]):
                 recorder.problem = recorder.problem or _READS + ", or detaches it"
             else:

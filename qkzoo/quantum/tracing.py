@@ -97,7 +97,8 @@ def trace(source: Source, signature: Signature, noise: Noise) -> Trace:
         computed = [columns[column] * scale + offset for _, column, scale, offset in samples]
         if not np.allclose(computed, [s[0] for s in samples], 1e-3, 1e-4, equal_nan=True):
             raise UncompilableError("computes an angle in a way that cannot be traced")
-        captured, recorder = recorder.captured(), None  # what dies with the recorder was temporary
+        captured = recorder.captured()
+        del recorder  # the tensors that die with it were temporary
         alive = [(ref, tensor._version) for ref in captured if (tensor := ref()) is not None]
         return replace(first, captured=alive)
 
@@ -182,8 +183,8 @@ def _record(
         Constant(readout.of_noise([down - up for up, down in errors])) if noise.dropout else None
     )
     samples = [
-        (angle.item(), values.columns[number], *line)
-        for angle, number, *line in lowering.samples
+        (float(angle), values.columns[number], scale, offset)
+        for angle, number, scale, offset in lowering.samples
         if number in values.columns
     ]
     return (

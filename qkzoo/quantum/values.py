@@ -46,7 +46,7 @@ class Instruction:
         node, dtype = self.node, blocks[0].dtype
         operands = [selection(blocks) for selection in self.selections]
 
-        def call(*tensors: Tensor) -> Tensor:
+        def call(*tensors: Tensor) -> Any:
             supply = iter(tensors)
 
             def fill(argument: Any) -> Any:
@@ -55,23 +55,23 @@ class Instruction:
                 return list(map(fill, argument)) if isinstance(argument, list) else argument
 
             args, kwargs = map(fill, node.args), node.kwargs.items()
-            result: Tensor = node.operation(*args, **{key: fill(value) for key, value in kwargs})
-            if node.pointwise:
-                return result.to(dtype)
-            return torch.cat([leaf.flatten().to(dtype) for leaf in tree_leaves(result)])
+            return node.operation(*args, **{key: fill(value) for key, value in kwargs})
 
         if node.pointwise:
-            return call(*operands)
-        shaped = [
-            tensor.unflatten(1, (self.copies, *operand.ids.shape))
-            for tensor, operand in zip(operands, node.operands, strict=True)
-        ]
-        if not node.batched:
-            return torch.vmap(call)(*(tensor[0] for tensor in shaped)).reshape(1, -1)
+            result: Tensor = call(*operands)
+            return result.to(dtype)
+        # An operation that mixes elements is mapped over its copies, and over the samples.
         axes = tuple(0 if any(selection.batched) else None for selection in self.selections)
-        shaped = [t[0] if axis is None else t for t, axis in zip(shaped, axes, strict=True)]
-        result: Tensor = torch.vmap(torch.vmap(call), in_dims=axes)(*shaped)
-        return result.flatten(1)
+        shaped = [
+            (tensor[0] if axis is None else tensor).unflatten(-1, (self.copies, *operand.ids.shape))
+            for tensor, axis, operand in zip(operands, axes, node.operands, strict=True)
+        ]
+        over_copies = torch.vmap(call)
+        if node.batched:
+            results = tree_leaves(torch.vmap(over_copies, in_dims=axes)(*shaped))
+        else:
+            results = [result[None] for result in tree_leaves(over_copies(*shaped))]
+        return torch.cat([part[..., None].flatten(2).to(dtype) for part in results], 2).flatten(1)
 
 
 class Values:

@@ -1,6 +1,7 @@
 """Every engine, as a kernel and in torch, on random circuits, against PennyLane."""
 
 import copy
+import itertools
 
 import numpy as np
 import pennylane as qml
@@ -12,6 +13,7 @@ from qkzoo.quantum import QuantumLayer, compiled
 from qkzoo.quantum.engines import simulator, statevector
 from qkzoo.quantum.engines.contraction import Contraction
 from qkzoo.quantum.engines.statevector import StateVector
+from qkzoo.quantum.engines.sweeps import plan_sweeps
 
 pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
 
@@ -118,6 +120,22 @@ def test_engines_match_default_mixed(seed, oracle, assert_close, monkeypatch):
     assert "Pauli basis" in names
 
 
+@pytest.mark.parametrize("wires", [4, 5])
+def test_a_stretch_of_diagonal_gates_is_one_pass(wires, oracle, assert_close, monkeypatch):
+    def circuit(inputs, weights):
+        qml.BasicEntanglerLayers(weights[:wires][None], range(wires))
+        for number, pair in enumerate(itertools.permutations(range(wires), 2)):
+            qml.IsingZZ(inputs[number % FEATURES] * weights[number % WEIGHTS], pair)
+            qml.CRZ(3 * weights[number % WEIGHTS], pair)
+            qml.CZ([pair[0], (pair[0] + 1) % wires])
+        return [qml.expval(qml.X(0) @ qml.Y(1)), qml.expval(qml.X(wires - 1))]
+
+    check_everywhere(circuit, "default.qubit", 3, oracle, assert_close, monkeypatch)
+    layer, inputs = QuantumLayer(circuit, {"weights": WEIGHTS}), torch.rand(1, FEATURES)
+    engine = layer._runner(inputs).engines[0]
+    assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, False).sweeps) < 3 * wires
+
+
 @pytest.fixture
 def two_threads():
     threads = torch.get_num_threads()
@@ -129,7 +147,11 @@ def two_threads():
 @pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("samples", [1, 3])
 def test_threads_share_a_large_state(samples, assert_matches):
-    layer = QuantumLayer(random_circuit(1, 16, 60, noisy=False), {"weights": WEIGHTS})
+    def circuit(inputs, weights):
+        qml.IQPEmbedding(inputs.repeat(2), range(8))
+        return random_circuit(1, 16, 60, noisy=False)(inputs, weights)
+
+    layer = QuantumLayer(circuit, {"weights": WEIGHTS})
     inputs = torch.rand(samples, FEATURES)
     runner = layer._runner(inputs)
     runner.engines = [StateVector(runner.trace.circuit)]

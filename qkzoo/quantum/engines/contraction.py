@@ -13,9 +13,9 @@ from qkzoo.quantum.engines import pauli_kernel as kernel
 from qkzoo.quantum.engines.network import Network, Transfer
 from qkzoo.quantum.engines.runs import Products, Run
 from qkzoo.quantum.engines.simd import LANES
-from qkzoo.quantum.engines.simulator import Simulator, affordable, aligned, count_tiles
+from qkzoo.quantum.engines.simulator import CHUNK_BYTES, Simulator, affordable, aligned, count_tiles
 from qkzoo.quantum.engines.steps import Gather, Product, lay_out
-from qkzoo.quantum.engines.tiles import Batch
+from qkzoo.quantum.engines.tiles import GAP, Batch
 
 _WIDE_ENTRIES = 4**7  # from here on, eight samples overflow a core's cache
 
@@ -33,24 +33,35 @@ class Contraction(Simulator):
     def is_wide(self, samples: int) -> bool:
         return self.largest >= _WIDE_ENTRIES or (self.largest >= 4**4 and samples <= 2)
 
-    def launch(self, batch: Batch, kept: Array | None, keep: bool) -> None:
+    def launch(self, batch: Batch, kept: Array | None, keep: bool) -> Array | None:
         key = (not batch.step, batch.shared.dtype)
         if key not in self._plans:
             self._plans[key] = self._plan(*key)
         plan, training = self._plans[key]
-        itemsize = batch.shared.itemsize
+        itemsize, tiles = batch.shared.itemsize, count_tiles(batch)
         if keep:
             affordable(1, training * itemsize)  # refuse now, rather than after the forward pass
-        size = training if batch.backward else 2 * plan.second
-        tasks = count_tiles(batch)
-        if tasks == 1 and not batch.batched.size and not batch.start.size:
-            tasks = len(self.networks)
-        batch = batch._replace(workers=affordable(min(batch.workers, tasks), size * itemsize))
-        arenas = aligned(batch.workers, size, batch.shared.dtype)
-        if batch.workers > 1:
-            kernel.share(plan, self._products.tables, batch, arenas)
+        by_network = tiles == 1 and not batch.batched.size and not batch.start.size
+        workers = min(batch.workers, len(self.networks) if by_network else tiles)
+        if kept is not None and len(kept) == workers:
+            arenas, lasting = kept, True
+        else:  # With one task for each worker, going backward need not start over.
+            lasting = keep and tiles * len(self.networks) == workers
+            lasting = lasting and workers * training * itemsize <= CHUNK_BYTES
+            size = training if lasting or batch.backward else 2 * plan.second
+            arenas = aligned(affordable(workers, size * itemsize), size, batch.shared.dtype)
+        arguments = (
+            plan,
+            self._products.tables,
+            batch._replace(workers=len(arenas)),
+            arenas,
+            lasting,
+        )
+        if len(arenas) > 1:
+            kernel.share(*arguments)
         else:
-            kernel.simulate(0, plan, self._products.tables, batch, arenas)
+            kernel.simulate(0, *arguments)
+        return arenas if lasting else None
 
     def in_torch(self, batched: Tensor, shared: Tensor, start: Tensor) -> Tensor:
         matrices: dict[Run, Tensor] = {}
@@ -96,8 +107,9 @@ class Contraction(Simulator):
         lanes = 1 if wide else LANES
         layouts = lay_out(self.networks, wide) if wide else self._layouts
         largest = max([int(self.largest), *(step.size for steps in layouts for step in steps)])
-        second = (largest * lanes // LANES + 1) * LANES + kernel.GAP
-        networks, rows = [], []
+        second = (largest * lanes // LANES + 1) * LANES + GAP
+        networks = []
+        rows: list[tuple[int, ...]] = []
         tables: dict[Gather, int] = {}
         table_end, run, column, arena = 0, 0, 0, 2 * second
         for network, steps in zip(self.networks, layouts, strict=True):
@@ -111,7 +123,7 @@ class Contraction(Simulator):
                 else:
                     inner, kept = step.inner * lanes, free * step.run.varies
                     rows.append((size, step.size * lanes, 0, 0, run, inner, kept))
-                    free += (size + kernel.GAP) * step.run.varies
+                    free += (size + GAP) * step.run.varies
                     run += 1
                 size = rows[-1][1]
             networks.append((first, len(rows), bool(network.prepared), column, network.outputs))
@@ -130,8 +142,8 @@ class Contraction(Simulator):
 
 def _along_axis(matrix: Tensor, tensor: Tensor, step: Product) -> Tensor:
     """Multiply (B or 1, 4, 4) into one axis of (B or 1, entries)."""
-    split = tensor.unflatten(1, (step.outer, 4, step.inner))
+    split = torch.unflatten(tensor, 1, (step.outer, 4, step.inner))
     if step.inner >= step.outer:
         return (matrix[:, None] @ split).flatten(1)
     product = split.transpose(2, 3).flatten(1, 2) @ matrix.mT  # one large matmul, not many small
-    return product.unflatten(1, (step.outer, step.inner)).transpose(2, 3).flatten(1)
+    return torch.unflatten(product, 1, (step.outer, step.inner)).transpose(2, 3).flatten(1)

@@ -104,7 +104,7 @@ class Kronecker:
                 _kron(a, imaginary) + _kron(b, real),
             )
         matrices = torch.stack([real, -imaginary, imaginary, real], dim=2)
-        return matrices.unflatten(2, (2, 2)).unbind(1)
+        return torch.unflatten(matrices, 2, (2, 2)).unbind(1)
 
     def _add_block(self, low: int, turns: list[Turn]) -> None:
         by_bit = {self.bits[turn.wire]: turn.run for turn in turns}

@@ -43,7 +43,7 @@ Event = Item | Leave
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Gates without controls, whose result is a tensor over the ``open`` wires, or picks from it."""
+    """Gates without controls. The result is a tensor over the ``open`` wires, or its picks."""
 
     gates: Sequence[Gate]
     open: tuple[int, ...] = ()
@@ -105,15 +105,15 @@ class Network:
         while stacks:
             progress = False
             for wire in list(live):
-                stack, gates = stacks[wire], ()
+                stack, run = stacks[wire], Run(())
                 if stack and isinstance(item := items[stack[-1]], Transfer):
                     stack.pop()
                     if stack or wire in self.prepared:
                         yield item
-                    gates, progress = item.run.gates, True
+                    run, progress = item.run, True
                 if not stack:
                     if wire not in self.prepared:
-                        yield Transfer(wire, Run(gates, self.vectors.get(wire, GROUND)))
+                        yield Transfer(wire, Run(run.gates, self.vectors.get(wire, GROUND)))
                     live.remove(wire)
                     del stacks[wire]
                     progress = True

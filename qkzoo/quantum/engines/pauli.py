@@ -116,14 +116,14 @@ class Heisenberg(Pauli):
 
     def time(self, samples: int) -> float:
         each = self.heads.cost + 6 * self.heads.outputs + 0.1 * self.tails.outputs
-        return 300_000 + 1.5 * self.tails.cost + samples * each
+        return 300_000 + 3 * self.tails.cost + samples * each
 
     def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
         left, right = self.heads(batched, shared, start, portable).split(self.sizes, dim=1)
         nothing = shared.new_zeros(1, self.circuit.batched)
         words = self.tails(nothing, shared, nothing[:, :0], portable)
         partial = left @ words.view(-1, *self.sizes).transpose(0, 1).flatten(1)
-        return (partial.unflatten(1, (-1, self.sizes[1])) * right[:, None]).sum(2)
+        return (torch.unflatten(partial, 1, (-1, self.sizes[1])) * right[:, None]).sum(2)
 
 
 def pauli_plans(circuit: Circuit) -> Iterator[Pauli]:

@@ -14,8 +14,6 @@ from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.simd import LANES, fragment, load, routine, spread, store
 from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Batch, Factors, Quad, Scratch
 
-GAP = 5 * 16  # between tensors, whose sizes would put them all in the same cache sets
-
 # Sizes count elements, lanes included. A gather has terms, and a product has none.
 _FIELDS = ["before", "after", "terms", "table", "run", "inner", "kept"]
 STEP = np.dtype([(name, "i8") for name in _FIELDS])
@@ -31,8 +29,13 @@ class Steps(NamedTuple):
 
 
 @compiled
-def simulate(worker: int, plan: Steps, factors: Factors, batch: Batch, arenas: Array) -> None:
-    """Run one worker's tiles, or its networks if there is one tile and nothing is batched."""
+def simulate(
+    worker: int, plan: Steps, factors: Factors, batch: Batch, arenas: Array, lasting: bool
+) -> None:
+    """Run one worker's tiles, or its networks if there is one tile and nothing is batched.
+
+    ``lasting`` arenas hold their tensors from the forward launch to the backward one.
+    """
     scratch = tiles.begin_work(factors, batch)
     arena, samples = arenas[worker], LANES if batch.step else 1
     by_tile = len(batch.outputs) > samples
@@ -40,7 +43,7 @@ def simulate(worker: int, plan: Steps, factors: Factors, batch: Batch, arenas: A
     for first in range(begin * samples, len(batch.outputs), stride * samples):
         tiles.begin_tile(factors, batch, scratch, first)
         for index in range(worker - begin, len(plan.networks), batch.workers // stride):
-            _contract(plan, batch, scratch, arena, index, first)
+            _contract(plan, batch, scratch, arena, index, first, lasting)
         if batch.backward:
             tiles.finish_tile(factors, batch, scratch, first)
     if batch.backward:
@@ -48,28 +51,30 @@ def simulate(worker: int, plan: Steps, factors: Factors, batch: Batch, arenas: A
 
 
 @Kernel
-def share(plan: Steps, factors: Factors, batch: Batch, arenas: Array) -> None:
+def share(plan: Steps, factors: Factors, batch: Batch, arenas: Array, lasting: bool) -> None:
     for worker in prange(batch.workers):
-        simulate(np.int64(worker), plan, factors, batch, arenas)
+        simulate(np.int64(worker), plan, factors, batch, arenas, lasting)
 
 
 @routine
 def _contract(
-    plan: Steps, batch: Batch, scratch: Scratch, arena: Array, index: int, first: int
+    plan: Steps, batch: Batch, scratch: Scratch, arena: Array, index: int, first: int, lasting: bool
 ) -> None:
     network = plan.networks[index]
     lanes = LANES if batch.step else 1
     used = min(lanes, tiles.lanes_in_use(batch, first))
     entries = batch.start.shape[1] * network.loads
-    here = plan.steps[network.first].kept * batch.backward
-    store(arena, here, 1.0)
+    keeps, done = batch.backward or lasting, batch.backward and lasting
+    here = plan.steps[network.first].kept * keeps
+    if not entries:
+        store(arena, here, 1.0)
     for lane in range(lanes):
         for entry in range(entries):
             arena[here + entry * lanes + lane] = batch.start[first + min(lane, used - 1), entry]
-    for position in range(network.first, network.last):
+    for position in range(network.last if done else network.first, network.last):
         step = plan.steps[position]
         there = _next_place(plan, step, here)
-        if batch.backward and position + 1 < network.last and plan.steps[position + 1].kept:
+        if keeps and position + 1 < network.last and plan.steps[position + 1].kept:
             there = plan.steps[position + 1].kept
         if step.terms:
             _gather(plan, step, lanes, arena, here, there)
@@ -176,7 +181,7 @@ def _multiply_back(step: Array, products: Array, arena: Array, here: int, there:
 
 @routine
 def _correlate(step: Array, d_products: Array, arena: Array, here: int) -> None:
-    """Add the gradient of a run's matrix, two columns at a time: more would not fit in registers."""
+    """Add the gradient of a run's matrix, two columns at a time, to stay in registers."""
     inner, kept, matrix = step["inner"], step["kept"], step["run"] * MATRIX
     if step["before"] < step["after"]:
         total = tiles.load_quad(d_products, matrix, LANES)

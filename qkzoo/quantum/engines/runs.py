@@ -47,7 +47,8 @@ class Products:
         self._constants: dict[float, int] = {}  # their columns follow the circuit's
         self._matrices: dict[tuple[int, ...], int] = {}  # each is the columns of 16 entries
         self._identity = self._matrix(np.eye(4))
-        rows, factors = [], []
+        rows = []
+        factors: list[tuple[Any, ...]] = []
         for run in runs:
             first = len(factors)
             factors += self._factors(run)

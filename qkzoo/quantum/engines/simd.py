@@ -114,14 +114,21 @@ def _spread(typing: Any, like: Any, value: Any) -> Any:
 
 def _swap(typing: Any, vector: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_INDICES(ir.Undefined), args[1], _INT(0))
-        masks = builder.shuffle_vector(first, first, _INDICES([0] * LANES))
-        sources = builder.xor(masks, _INDICES(list(range(LANES))))
-        result = args[0]
-        for lane in map(_INT, range(LANES)):  # LLVM makes one instruction of this
-            element = builder.extract_element(args[0], builder.extract_element(sources, lane))
-            result = builder.insert_element(result, element, lane)
-        return result
+        value, mask = args
+        if vector.dtype == types.float32 and "+avx2" in context.codegen().magic_tuple()[2]:
+            first = builder.insert_element(_INDICES(ir.Undefined), mask, _INT(0))
+            masks = builder.shuffle_vector(first, first, _INDICES([0] * LANES))
+            sources = builder.xor(masks, _INDICES(list(range(LANES))))
+            kind = ir.FunctionType(value.type, [value.type, _INDICES])
+            permute = builder.module.declare_intrinsic("llvm.x86.avx2.permps", fnty=kind)
+            return builder.call(permute, [value, sources])
+        for bit in (1, 2, 4):
+            swapped = builder.shuffle_vector(
+                value, value, _INDICES([i ^ bit for i in range(LANES)])
+            )
+            wanted = builder.icmp_unsigned("!=", builder.and_(mask, _INT(bit)), _INT(0))
+            value = builder.select(wanted, swapped, value)
+        return value
 
     return vector(vector, types.int32), emit
 

@@ -110,9 +110,8 @@ def count_tiles(batch: Batch) -> int:
 
 def aligned(rows: int, entries: int, dtype: Any) -> Array:
     """Return uninitialised memory that starts on a cache line."""
-    spare = np.empty(rows * entries + 16, dtype)
-    skip = -spare.__array_interface__["data"][0] % 64 // spare.itemsize
-    return spare[skip : skip + rows * entries].reshape(rows, entries)
+    precision = torch.float32 if dtype == np.float32 else torch.float64
+    return torch.empty(rows, entries, dtype=precision, device=CPU).numpy()
 
 
 def affordable(workers: int, each: float) -> int:
@@ -131,7 +130,7 @@ def require_memory(needed: float, device: torch.device, what: str) -> None:
     if not fits(needed, device):
         raise MemoryError(
             f"{what} needs about {needed / 2**30:.3g} GiB, and {device} has "
-            f"{memory_of(device) / 2**30:.3g} GiB; use fewer wires, or entangle fewer of them at once"
+            f"{memory_of(device) / 2**30:.3g} GiB; entangle fewer wires at once"
         )
 
 

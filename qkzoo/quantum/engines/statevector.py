@@ -6,6 +6,7 @@ from torch import Tensor
 
 from qkzoo.quantum.circuit import Array, Circuit, light_cone
 from qkzoo.quantum.engines import statevector_kernel as kernel
+from qkzoo.quantum.engines.gate_kernel import ROW, Sweeps
 from qkzoo.quantum.engines.kronecker import Kronecker
 from qkzoo.quantum.engines.runs import Products
 from qkzoo.quantum.engines.simd import LANES
@@ -17,7 +18,7 @@ from qkzoo.quantum.engines.simulator import (
     count_tiles,
 )
 from qkzoo.quantum.engines.sweeps import Turn, fuse, plan_sweeps
-from qkzoo.quantum.engines.tiles import Batch
+from qkzoo.quantum.engines.tiles import GAP, Batch
 
 _WIDE_QUBITS = 13  # from here on, eight samples overflow a core's cache
 _SHARED_QUBITS = 16  # from here on, one gate is worth sharing between threads
@@ -38,8 +39,8 @@ class StateVector(Simulator):
         passes += 0.3 * len(circuit.words) + 2 * len(circuit.marginals)
         size = 2.0 ** min(len(self.wires), 500)
         self.cost = size * passes + 8 * len(self.turns) + 3 * len(gates)
-        self.entries = 6 * size  # the state, its adjoint and the kept copy, each complex
-        self._plans: dict[bool, kernel.Sweeps] = {}
+        self.entries = 6 * size  # a worker's three complex vectors
+        self._plans: dict[bool, Sweeps] = {}
 
     def time(self, samples: int) -> float:
         return samples * self.cost
@@ -53,14 +54,14 @@ class StateVector(Simulator):
         if wide not in self._plans:
             self._plans[wide] = plan_sweeps(self.circuit, self.steps, self.wires, wide)
         plan, factors = self._plans[wide], self._products.tables
-        size = plan.rows * kernel.ROW
+        size = plan.rows * ROW + GAP
         if kept is None:
             keep = keep and tiles * size * dtype.itemsize <= CHUNK_BYTES
             kept = aligned(tiles * keep, size, dtype)
-        workers = affordable(min(batch.workers, tiles), 2 * size * dtype.itemsize)
+        workers = affordable(min(batch.workers, tiles), 3 * size * dtype.itemsize)
         share = wide and workers < batch.workers and len(self.wires) >= _SHARED_QUBITS
         batch = batch._replace(workers=1 if share else workers)
-        states = aligned(2 * batch.workers, size, dtype)
+        states = aligned(3 * batch.workers, size, dtype)
         if share:
             kernel.share_gates(plan, factors, batch, states, kept)
         elif workers > 1:

@@ -103,7 +103,7 @@ def _idle(wires: set[int], events: Sequence[Event]) -> Axes:
 def _tables(source: Axes, moves: tuple[Move, ...], target: Axes) -> tuple[Array, Array]:
     axes = [-3, *source]  # the terms come first
     sources = np.arange(4 ** len(source), dtype=np.int32).reshape(1, *[4] * len(source))
-    weights = np.ones(sources.shape)
+    weights: Array = np.ones(sources.shape)
     for move in (*(Leave(wire, 0) for wire in source if wire < 0), *moves):
         if isinstance(move, Leave):
             axis = axes.index(move.wire)
@@ -111,7 +111,6 @@ def _tables(source: Axes, moves: tuple[Move, ...], target: Axes) -> tuple[Array,
             axes.remove(move.wire)
             continue
         matrix = constant_matrix(move)
-        matrix = np.where(abs(matrix) < 1e-13, 0, matrix)
         terms = np.count_nonzero(matrix, axis=1).max()
         columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :terms].T  # (terms, rows)
         entries = np.take_along_axis(matrix.T, columns, axis=0)

@@ -7,14 +7,17 @@ of index bits is the wire's value. A set of rows to visit is then an affine spac
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import count, groupby
 from operator import xor
 
 import numpy as np
 
 from qkzoo.quantum.circuit import CNOT, Array, Circuit, Gate, Rotation, Word, X, Y, Z
+from qkzoo.quantum.engines.gate_kernel import PHASES, SWEEP, TERM, WORD, Sweeps
 from qkzoo.quantum.engines.runs import Run
 from qkzoo.quantum.engines.simd import LANES
-from qkzoo.quantum.engines.statevector_kernel import SWEEP, WORD, Sweeps
+
+PHASE_PASSES = 16  # a stretch of more diagonal gates than this is cheaper as one pass
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class Turn:
         """The axis that all rotations share, or 0."""
         axes = {rotation.axis for rotation in self.rotations}
         return axes.pop() if len(axes) == 1 else 0
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether it is one or two phases, each signed by a parity."""
+        return self.axis == Z and len(self.controls) <= 1
 
     @property
     def run(self) -> Run:
@@ -73,7 +81,7 @@ def fuse(gates: Sequence[Gate]) -> list[Turn | CNOT]:
 
 
 class Frame:
-    """Where the amplitudes lie, as gates pass. The lowest ``lane_bits`` of an index are its lane."""
+    """Where the amplitudes lie as gates pass. An index's lowest ``lane_bits`` are its lane."""
 
     def __init__(self, wires: Sequence[int], prepared: int, lane_bits: int) -> None:
         self.lane_bits = lane_bits
@@ -119,6 +127,16 @@ class Frame:
         for origin, signs in spaces:
             yield origin, basis, signs
 
+    def phases(self, turn: Turn) -> Iterator[tuple[int, float, tuple[int, int]]]:
+        """Yield a diagonal gate's terms: a column or -1, turns per unit of it, and a parity."""
+        read = self.reads[turn.wire]
+        for rotation in turn.rotations:
+            column = -1 if rotation.column is None else rotation.column
+            turns = rotation.scale / (4 * np.pi) / 2 ** len(turn.controls)
+            yield column, turns, self.split(read)
+            for control in turn.controls:
+                yield column, -turns, self.split(read ^ self.reads[control])
+
     def masks(self, word: Word) -> tuple[int, int]:
         """Return the index bits that a word flips, and those whose parity gives its sign."""
         flip = reduce(xor, (self.flips[wire] for wire, letter in word if letter != Z), 0)
@@ -137,19 +155,37 @@ def plan_sweeps(
 ) -> Sweeps:
     """Lay out the kernel's tables. ``wires`` take the index bits from the lowest up."""
     frame = Frame(wires, len(circuit.prepared), LANES.bit_length() - 1 if wide else 0)
-    sweeps, words, signs = [], [], []
+    sweeps: list[tuple[int, ...]] = []
+    terms: list[tuple[int, float, int, int]] = []
+    words, signs, term_lanes = [], [], []
     bases: list[int] = []
-    run = 0
-    for step in steps:
-        if isinstance(step, CNOT):
-            frame.cnot(step)
-            continue
-        flip = frame.split(frame.flips[step.wire])
-        for origin, basis, lanes in frame.pairs(step):
-            sweeps.append((run, step.axis, origin, len(bases), len(basis), *flip, step.run.varies))
-            bases += [*basis, 0]  # the walk reads one step past its last row
-            signs.append(lanes)
-        run += 1
+    runs = count()
+    for diagonal, group in groupby(steps, lambda step: isinstance(step, CNOT) or step.is_diagonal):
+        stretch, first = list(group), len(terms)
+        passes = sum(0.5 ** len(step.controls) for step in stretch if isinstance(step, Turn))
+        merged = diagonal and passes >= PHASE_PASSES
+        for step in stretch:
+            if isinstance(step, CNOT):
+                frame.cnot(step)
+                continue
+            run, flip = next(runs), frame.split(frame.flips[step.wire])
+            if merged:
+                for column, turns, (rows, lanes) in frame.phases(step):
+                    terms.append((column, turns, rows, 0))
+                    term_lanes.append(lanes)
+                continue
+            for origin, basis, pattern in frame.pairs(step):
+                sweeps.append(
+                    (run, step.axis, origin, len(bases), len(basis), *flip, step.run.varies)
+                )
+                bases += [*basis, 0]  # the walk reads one step past its last row
+                signs.append(pattern)
+        if merged:
+            sweeps.append((first, PHASES, len(terms), 0, frame.bits, 0, 0, True))
+            signs.append(np.ones(LANES))
+    term_table = np.array(terms, TERM)
+    term_table["signs"] = len(signs) + np.array(term_lanes, int)
+    signs += [(-1.0) ** _lane_parities(lanes) for lanes in range(LANES)]
     for word in circuit.words:
         flip, (rows, lanes) = map(frame.split, frame.masks(word))
         ys = sum(letter == Y for _, letter in word)  # the word is (-i)^ys Z..Z X..X
@@ -163,6 +199,7 @@ def plan_sweeps(
         np.array(sweeps, SWEEP),
         np.array(bases, np.int64),
         np.array(signs, float).reshape(-1, LANES),
+        term_table,
         np.array(words, WORD),
         outcomes,
         np.array([1 << len(marginal) for marginal in circuit.marginals], np.int64),
@@ -182,4 +219,4 @@ def _odd(number: int) -> int:
 
 
 def _lane_parities(mask: int) -> Array:
-    return np.bitwise_count(np.arange(LANES) & mask).astype(int) & 1
+    return np.array([_odd(lane & mask) for lane in range(LANES)])

@@ -18,6 +18,7 @@ Quad = tuple[Lanes, Lanes, Lanes, Lanes]
 FIXED, VARIABLE = 0, 4  # kinds of factor; a rotation's kind is its axis
 FACTOR = np.dtype([("kind", "i8"), ("matrix", "i8"), ("column", "i8"), ("scale", "f8")])
 RUN = np.dtype([("first", "i8"), ("last", "i8"), ("width", "i8"), ("per_sample", "i8")])
+GAP = 21 * 16  # between vectors, whose sizes would put them all in the same cache sets
 QUAD = 4 * LANES
 MATRIX = 4 * QUAD  # a run's product, column by column
 
@@ -92,7 +93,7 @@ def begin_tile(factors: Factors, batch: Batch, scratch: Scratch, first: int) -> 
         for column in range(columns):
             scratch.values[column * LANES + lane] = batch.batched[sample, column]
     if columns:
-        _evaluate(factors, scratch, columns * 0, columns)
+        _evaluate(factors, scratch, np.int64(0), columns)
 
 
 @routine
@@ -140,6 +141,20 @@ def add_scaled(total: Quad, quad: Quad, scale: Lanes) -> Quad:
     return total[0] + a * scale, total[1] + b * scale, total[2] + c * scale, total[3] + d * scale
 
 
+@fragment
+def wave(turns: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the cosine and sine of an angle in turns, from those of half of it."""
+    half = (turns - nearest(turns)) * math.pi
+    square = half * half
+    sin = cos = square * 0.0
+    for coefficient in _SIN:
+        sin = sin * square + coefficient
+    for coefficient in _COS:
+        cos = cos * square + coefficient
+    sin = sin * half
+    return 1.0 - 2.0 * sin * sin, 2.0 * sin * cos
+
+
 @routine
 def _evaluate(factors: Factors, scratch: Scratch, low: int, high: int) -> None:
     """Update the waves of the columns in [low, high), and the products that they complete."""
@@ -147,17 +162,9 @@ def _evaluate(factors: Factors, scratch: Scratch, low: int, high: int) -> None:
         factor = factors.factors[index]
         if factor.scale != 0 and low <= factor.column < high:
             value = spread(factors.constants, load(scratch.values, factor.column * LANES))
-            turns = value * (factor.scale / (2 * math.pi))  # in double precision
-            half = (turns - nearest(turns)) * math.pi
-            square = half * half
-            sin = cos = square * 0.0
-            for coefficient in _SIN:
-                sin = sin * square + coefficient
-            for coefficient in _COS:
-                cos = cos * square + coefficient
-            sin = sin * half
-            store(scratch.waves, 2 * index * LANES, 1.0 - 2.0 * sin * sin)
-            store(scratch.waves, (2 * index + 1) * LANES, 2.0 * sin * cos)
+            cos, sin = wave(value * (factor.scale / (2 * math.pi)))  # in double precision
+            store(scratch.waves, 2 * index * LANES, cos)
+            store(scratch.waves, (2 * index + 1) * LANES, sin)
     per_sample = high * LANES < len(scratch.values)
     for index in range(len(factors.runs)):
         run = factors.runs[index]
@@ -223,7 +230,8 @@ def _multiply(factors: Factors, scratch: Scratch, position: int, v: Quad, transp
         )
     cos = load(scratch.waves, 2 * position * LANES)
     sin = load(scratch.waves, (2 * position + 1) * LANES)
-    return _turn(factor.kind, factors.spin, cos, 0.0 - sin if transpose else sin, 1.0, v)
+    turned: Quad = _turn(factor.kind, factors.spin, cos, 0.0 - sin if transpose else sin, 1.0, v)
+    return turned
 
 
 @fragment

@@ -1,0 +1,158 @@
+"""Applies and undoes one gate on a state vector.
+
+A state is rows of eight real parts followed by eight imaginary parts: one cache line in float32.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qkzoo.quantum.circuit import Array, X, Y, Z
+from qkzoo.quantum.engines import tiles
+from qkzoo.quantum.engines.simd import (
+    LANES,
+    fragment,
+    load,
+    lowest_bit,
+    routine,
+    spread,
+    store,
+    swap,
+)
+from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Quad
+
+ROW = 2 * LANES
+PART = 1024  # rows that one thread takes at a time; few enough to sum in float32
+
+_FIELDS = ["run", "axis", "origin", "basis", "dimensions", "flip", "lane_flip", "varies"]
+SWEEP = np.dtype([(name, "i8") for name in _FIELDS])
+PHASES = 4  # the axis of a sweep that does many diagonal gates; ``run`` to ``origin`` are its terms
+TERM = np.dtype([("column", "i8"), ("turns", "f8"), ("read", "i8"), ("signs", "i8")])
+WORD = np.dtype([(name, "i8") for name in ["flip", "lane_flip", "read", "imaginary", "signs"]])
+
+
+class Sweeps(NamedTuple):
+    sweeps: Array
+    bases: Array
+    signs: Array  # (patterns, LANES), each sweep's first; a word has one for even rows, one for odd
+    terms: Array
+    words: Array
+    outcomes: Array  # (marginals, index bits + 1)
+    sizes: Array  # of the marginals
+    rows: int
+    amplitudes: int  # of the prepared state
+
+
+@routine
+def apply(plan: Sweeps, products: Array, index: int, part: int, state: Array) -> None:
+    sweep = plan.sweeps[index]
+    axis, basis, flip, lanes = sweep.axis, sweep.basis, sweep.flip, sweep.lane_flip
+    gate = _gate(plan, products, index, 1.0)
+    row, count = _walk(plan, index, part)
+    for visited in range(1, count + 1):
+        pair = _rotate(axis, gate, load_pair(state, row, flip, lanes))
+        _store_pair(state, row, flip, lanes, pair)
+        row ^= plan.bases[basis + lowest_bit(visited)]  # a Gray code
+
+
+@routine
+def undo(
+    plan: Sweeps, products: Array, index: int, part: int, state: Array, adjoint: Array, out: Array
+) -> None:
+    """Undo a gate on both vectors, and sum Im <adjoint| P |state> for P = X, Y, Z."""
+    sweep = plan.sweeps[index]
+    axis, basis, flip, lanes = sweep.axis, sweep.basis, sweep.flip, sweep.lane_flip
+    varies = sweep.varies
+    gate = _gate(plan, products, index, -1.0)
+    row, count = _walk(plan, index, part)
+    zero = x = y = z = spread(state, 0.0)
+    for visited in range(1, count + 1):
+        pair, dual = load_pair(state, row, flip, lanes), load_pair(adjoint, row, flip, lanes)
+        (ar, ai, br, bi), (pr, pi, qr, qi) = pair, dual
+        if varies:
+            if axis == 0 or axis == X:
+                x = x + (pr * bi - pi * br + qr * ai - qi * ar)
+            if axis == 0 or axis == Y:
+                y = y + (qr * ar + qi * ai - pr * br - pi * bi)
+            if axis == 0 or axis == Z:
+                z = z + (pr * ai - pi * ar - qr * bi + qi * br)
+        _store_pair(state, row, flip, lanes, _rotate(axis, gate, pair))
+        _store_pair(adjoint, row, flip, lanes, _rotate(axis, gate, dual))
+        row ^= plan.bases[basis + lowest_bit(visited)]
+    tiles.store_quad(out, part * QUAD, LANES, (zero, x, y, z))
+
+
+@routine
+def collect(plan: Sweeps, products: Array, d_products: Array, index: int, slopes: Array) -> None:
+    """Turn a sweep's slopes into the gradient of its quaternion: (0, slopes) times itself."""
+    sweep = plan.sweeps[index]
+    signs = spread(slopes, load(plan.signs, index * LANES))
+    share = spread(slopes, 1.0 if sweep.flip else 0.5)  # within one row, a pair is met twice
+    total = tiles.load_quad(slopes, 0, LANES)
+    for part in range(1, count_parts(plan, index)):
+        other = tiles.load_quad(slopes, part * QUAD, LANES)
+        total = tiles.add_scaled(total, other, spread(slopes, 1.0))
+    a, b, c = total[X] * signs * signs, total[Y] * signs, total[Z] * signs
+    place = sweep.run * MATRIX
+    w, x, y, z = tiles.load_quad(products, place, LANES)
+    real = 0.0 - (a * x + b * y + c * z)
+    gradient = real, w * a + b * z - c * y, w * b + c * x - a * z, w * c + a * y - b * x
+    before = tiles.load_quad(d_products, place, LANES)
+    tiles.store_quad(d_products, place, LANES, tiles.add_scaled(before, gradient, share))
+
+
+@fragment
+def count_parts(plan: Sweeps, index: int) -> int:
+    return max(1, int(1 << plan.sweeps[index].dimensions) // PART)
+
+
+@fragment
+def _walk(plan: Sweeps, index: int, part: int) -> tuple[int, int]:
+    """Return the first row of a part of a sweep, and its number of rows."""
+    sweep = plan.sweeps[index]
+    row = sweep.origin
+    for bit in range(lowest_bit(PART), sweep.dimensions):
+        row ^= plan.bases[sweep.basis + bit] * (part * PART >> bit & 1)
+    return row, min(PART, 1 << sweep.dimensions)
+
+
+@fragment
+def _gate(plan: Sweeps, products: Array, index: int, direction: float) -> Quad:
+    """Return each lane's quaternion: the gate, the gate with 0 and 1 exchanged, or nothing."""
+    w, x, y, z = tiles.load_quad(products, plan.sweeps[index].run * MATRIX, LANES)
+    signs = spread(products, load(plan.signs, index * LANES))
+    active, signs = signs * signs, signs * direction
+    return w * active + (1.0 - active), x * active * direction, y * signs, z * signs
+
+
+@fragment
+def _rotate(axis: int, gate: Quad, pair: Quad) -> Quad:
+    """Multiply amplitudes (a, b) by w - i (x X + y Y + z Z)."""
+    (w, x, y, z), (ar, ai, br, bi) = gate, pair
+    result = w * ar, w * ai, w * br, w * bi
+    if axis == 0 or axis == X:
+        result = tiles.add_scaled(result, (bi, 0.0 - br, ai, 0.0 - ar), x)
+    if axis == 0 or axis == Y:
+        result = tiles.add_scaled(result, (0.0 - br, 0.0 - bi, ar, ai), y)
+    if axis == 0 or axis == Z:
+        result = tiles.add_scaled(result, (ai, 0.0 - ar, 0.0 - bi, br), z)
+    return result
+
+
+@fragment
+def load_pair(state: Array, row: int, flip: int, lanes: int) -> Quad:
+    br, bi = load(state, (row ^ flip) * ROW), load(state, (row ^ flip) * ROW + LANES)
+    if lanes:
+        br, bi = swap(br, lanes), swap(bi, lanes)
+    return load(state, row * ROW), load(state, row * ROW + LANES), br, bi
+
+
+@fragment
+def _store_pair(state: Array, row: int, flip: int, lanes: int, pair: Quad) -> None:
+    ar, ai, br, bi = pair
+    if lanes:
+        br, bi = swap(br, lanes), swap(bi, lanes)
+    store(state, row * ROW, ar)
+    store(state, row * ROW + LANES, ai)
+    store(state, (row ^ flip) * ROW, br)
+    store(state, (row ^ flip) * ROW + LANES, bi)
