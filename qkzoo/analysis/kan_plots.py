@@ -98,8 +98,8 @@ def plot_network(
     limit = whole_number("limit", limit, 1)
     labels, scores = _labels(kan, names, outputs), kan.attribute(x)
     heights = []  # For each level, the height of each node that is drawn.
-    for level in scores.nodes:
-        kept = sorted(level.topk(min(limit, len(level))).indices.tolist())
+    for level_scores in scores.nodes:
+        kept = sorted(level_scores.topk(min(limit, len(level_scores))).indices.tolist())
         heights.append({node: 1 - (rank + 0.5) / len(kept) for rank, node in enumerate(kept)})
     figure = Figure((2.6 * len(heights), 1.6 + 0.27 * max(map(len, heights))), layout="constrained")
     axes = figure.add_subplot(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim import LBFGS
 from torch.utils.data import DataLoader
 
+from qkzoo.callbacks.averaging import AverageWeights
 from qkzoo.kan import KAN, KANLayer
 from qkzoo.kan.checks import number_between, whole_number
 
@@ -53,6 +54,16 @@ class GridUpdate(Callback):
         epoch = trainer.current_epoch
         if epoch not in self.epochs and epoch not in self.refine:
             return
+        # An average of coefficients means nothing across two grids, so it starts again.
+        averages = [c for c in trainer.callbacks if isinstance(c, AverageWeights)]  # type: ignore[attr-defined]
+        for average in averages:
+            average.on_train_batch_start(trainer, pl_module)  # Puts the trained weights back.
+        self._adapt(trainer, pl_module, epoch)
+        for average in averages:
+            average.load_state_dict(AverageWeights().state_dict())
+            average.on_train_start(trainer, pl_module)
+
+    def _adapt(self, trainer: Trainer, pl_module: LightningModule, epoch: int) -> None:
         before = list(pl_module.parameters())
         for kan, x in _inputs_of_kans(pl_module, self._batches(trainer)).items():
             if not x.isfinite().all():
@@ -116,7 +127,7 @@ def _inputs_of_kans(
     model.eval()
     try:
         for inputs in filter(len, batches):
-            model(inputs.to(model.device, model.dtype))
+            model(inputs.to(next(model.parameters())))
     finally:
         for hook in hooks:
             hook.remove()

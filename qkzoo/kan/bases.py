@@ -67,4 +67,5 @@ def least_squares(design: Tensor, targets: Tensor) -> Tensor:
     A design of low rank, such as a constant input's, gets the smallest solution on every device.
     """
     cutoff = design.shape[-1] * torch.finfo(design.dtype).eps
-    return (torch.linalg.pinv(design.double(), rtol=cutoff) @ targets.double()).to(targets.dtype)
+    inverse: Tensor = torch.linalg.pinv(design.double(), rtol=cutoff)
+    return (inverse @ targets.double()).to(targets.dtype)

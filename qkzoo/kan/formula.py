@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from qkzoo.kan.bases import SINE_PHASE, bspline
+from qkzoo.kan.checks import whole_number
 from qkzoo.kan.functions import FUNCTIONS, clip
 from qkzoo.kan.grids import cell_points
 from qkzoo.kan.layer import KANLayer
@@ -90,7 +91,7 @@ class Formula:
         """
         import sympy
 
-        letter = "y"
+        digits, letter = whole_number("digits", digits, 1), "y"
         while any(symbol.name.split("_")[0] == letter for symbol in self.symbols):
             letter += "y"
         outputs = [(sympy.Symbol(f"{letter}_{n}"), e) for n, e in enumerate(self.outputs, 1)]

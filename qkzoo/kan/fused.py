@@ -14,16 +14,18 @@ from qkzoo.kan.lanes import WIDTH
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
 
 _WORK_PER_THREAD = 100_000  # Edge evaluations; about 30 microseconds, which repays a thread.
+_MAX_DEGREE = 10  # The kernels unroll k^2 steps, which would take long to compile.
 
 
-def can_fuse(x: Tensor, knots: Tensor) -> bool:
+def can_fuse(x: Tensor, knots: Tensor, k: int) -> bool:
     """Whether these are ordinary CPU tensors, and nothing is tracing or transforming the call."""
     return (
         not torch.compiler.is_compiling()
+        and k <= _MAX_DEGREE
         and type(x) is Tensor
         and x.is_cpu
         and knots.is_cpu
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
+        and not torch._C._is_tracing()
         and not torch._C._are_functorch_transforms_active()
         and not torch._C._len_torch_dispatch_stack()
     )
@@ -64,7 +66,7 @@ class FusedSplines(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         tensors, penalty, needs = ctx.saved_tensors, ctx.penalty, ctx.needs_input_grad
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() or not torch._C._has_storage(grads[0]):
             return None, *_differentiable_backward(tensors, penalty, grads)
 
         # The arrays must not outlive the saved tensors, so a second pass makes them anew.
@@ -89,6 +91,10 @@ class FusedSplines(torch.autograd.Function):
         )
 
 
+# Function.apply only adds support for torch.func, which can_fuse has ruled out, and it is slow.
+fused_outputs = super(torch.autograd.Function, FusedSplines).apply
+
+
 class _Call:
     """The kernels' arguments for one batch."""
 
@@ -97,6 +103,10 @@ class _Call:
         self.layer = knots, self.coef, *scales
         inputs, splines, outputs = self.coef.shape
         self.terms = (0,) * (knots.shape[1] - splines + 1)
+        sizes = {(len(knots), len(self.bias)), scales[0].shape, scales[1].shape, scales[2].shape}
+        if sizes != {(inputs, outputs)} or len(self.terms) < 2:  # The kernels check no index.
+            shapes = [tuple(tensor.shape) for tensor in tensors[1:]]
+            raise ValueError(f"a KANLayer's knots and weights do not fit together: {shapes}")
         work = self.x.size * (outputs + 3 * WIDTH)  # The basis costs about three vectors of edges.
         self.parts = min(work // _WORK_PER_THREAD, inputs, torch.get_num_threads()) or 1
 
@@ -113,7 +123,7 @@ class _Call:
 def _differentiable_backward(
     tensors: tuple[Tensor, ...], penalty: Penalty | None, grads: tuple[Tensor, ...]
 ) -> tuple[Tensor | None, ...]:
-    """Backpropagate through the torch definition instead, for ``create_graph=True``."""
+    """Backpropagate through the torch definition instead, for ``create_graph`` or ``vmap``."""
     x, knots, *weights = tensors
     k = knots.shape[1] - weights[0].shape[1] - 1
 

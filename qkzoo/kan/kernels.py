@@ -11,6 +11,7 @@ Arguments that recur:
     moments: Two statistics of each edge, each (inputs, padded outputs), or no rows if unwanted.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,17 @@ Terms = tuple[int, ...]
 
 _TILE = 256  # Samples whose basis values are worked out at a time.
 
+# Only kernels call these, and leaving out the wrappers for Python saves compile time.
+_helper = partial(compiled, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-@compiled
+
+@_helper
 def _zeros(rows: int, columns: int, like: Array) -> Array:
     """Return zeros whose rows are padded to whole vectors."""
     return np.zeros((rows, -(-columns // WIDTH) * WIDTH), like.dtype)
 
 
-@compiled
+@_helper
 def _transpose(x: Array, first: int, last: int) -> Array:
     """Return x[:, first:last].T, padded. It is copied in strips that stay in cache."""
     columns = _zeros(last - first, len(x), x)
@@ -46,7 +50,7 @@ def _transpose(x: Array, first: int, last: int) -> Array:
     return columns
 
 
-@compiled
+@_helper
 def _scratch(layer: Arrays, width: int, terms: Terms) -> Arrays:
     knots, k = layer[0], len(terms) - 2
     # k + 1 rows of zeros each side of the splines stand for those that the knots cannot define.
@@ -58,7 +62,7 @@ def _scratch(layer: Arrays, width: int, terms: Terms) -> Arrays:
     return table, ends, basis
 
 
-@compiled
+@_helper
 def _tabulate(layer: Arrays, i: int, k: int, table: Array, ends: Array) -> None:
     """Fill in input i's scaled weights, and its knots with each end repeated k times."""
     knots, coef, scale_base, scale_spline, mask = layer
@@ -72,7 +76,7 @@ def _tabulate(layer: Arrays, i: int, k: int, table: Array, ends: Array) -> None:
             table[k + 1 + n, o] = coef[i, n, o] * scale_spline[i, o] * mask[i, o]
 
 
-@compiled
+@_helper
 def _evaluate(
     columns: Array, i: int, start: int, count: int, ends: Array, basis: Array, terms: Terms
 ) -> None:
@@ -82,12 +86,19 @@ def _evaluate(
     one = zero + 1
     below, above = registers(ends, terms), registers(ends, terms)
     values, shares = registers(ends, terms), registers(ends, terms)
+    # Three short loops, because the processor overlaps their rounds better than a long one's.
     for b in range(0, count, WIDTH):
         x = load(columns, i, start + b)
         gate = (x >= -80) / (exp(zero - x) + 1)  # The sigmoid.
-        passed = zero
+        store(basis, k + 1, b, x * gate)
+        store(basis, 2 * k + 3, b, gate + x * gate * (one - gate))
+    for b in range(0, count, WIDTH):
+        x, passed = load(columns, i, start + b), zero
         for m in range(k, ends.shape[1] - k):
-            passed = passed + (x >= ends[0, m])
+            passed = passed + (x >= ends[0, np.uintp(m)])
+        store(basis, 2 * k + 4, b, passed)
+    for b in range(0, count, WIDTH):
+        x, passed = load(columns, i, start + b), load(basis, 2 * k + 4, b)
         inside = (passed >= 1) - (passed >= ends.shape[1] - 2 * k)
         for j in range(k):
             below[j], above[j] = gather(ends, 0, j, passed), gather(ends, 0, k + j, passed)
@@ -108,12 +119,9 @@ def _evaluate(
             store(basis, j, b, values[j])
             store(basis, k + 2 + j, b, (previous - shares[j]) * k)
             previous = shares[j]
-        store(basis, k + 1, b, x * gate)
-        store(basis, 2 * k + 3, b, gate + x * gate * (one - gate))
-        store(basis, 2 * k + 4, b, passed)
 
 
-@compiled
+@_helper
 def _edges(table: Array, row: int, o: int, factors: Any, terms: Terms) -> Any:
     """Combine a sample's rows of the table, for the outputs from o on."""
     silu = len(terms) - 1
@@ -123,7 +131,7 @@ def _edges(table: Array, row: int, o: int, factors: Any, terms: Terms) -> Any:
     return result
 
 
-@compiled
+@_helper
 def _merge(tile: Array, seen: int, count: int, i: int, moments: Arrays) -> None:
     """Add a tile's edges to the mean and squared deviations of the ``seen`` samples before."""
     mean, squares = moments
@@ -138,7 +146,7 @@ def _merge(tile: Array, seen: int, count: int, i: int, moments: Arrays) -> None:
         store(tile, 2, o, zero)
 
 
-@compiled
+@_helper
 def _forward(
     first: int, last: int, x: Array, layer: Arrays, terms: Terms, y: Array, moments: Arrays
 ) -> None:
@@ -173,7 +181,7 @@ def _forward(
                 _merge(tile, start, count, i, moments)
 
 
-@compiled
+@_helper
 def _untabulate(layer: Arrays, i: int, k: int, grad_table: Array, grads: Arrays) -> None:
     """Turn the gradient of input i's table into those of its parameters."""
     _, coef, _, scale_spline, mask = layer
@@ -189,7 +197,7 @@ def _untabulate(layer: Arrays, i: int, k: int, grad_table: Array, grads: Arrays)
             grad_spline[i, o] += grad * coef[i, n, o]
 
 
-@compiled
+@_helper
 def _backward(
     first: int,
     last: int,
@@ -269,12 +277,12 @@ def backward(
     return grads
 
 
-@compiled
+@_helper
 def _share(part: int, parts: int, inputs: int) -> tuple[int, int]:
     return part * inputs // parts, (part + 1) * inputs // parts
 
 
-@compiled
+@_helper
 def _pad(array: Array) -> Array:
     if array.shape[1] % WIDTH == 0:
         return array
@@ -285,7 +293,7 @@ def _pad(array: Array) -> Array:
     return padded
 
 
-@compiled
+@_helper
 def _add_parts(sums: Array, parts: int, bias: Array) -> Array:
     batch = len(sums) // parts
     y = np.empty((batch, len(bias)), sums.dtype)
@@ -298,7 +306,7 @@ def _add_parts(sums: Array, parts: int, bias: Array) -> Array:
     return y
 
 
-@compiled
+@_helper
 def _deviations(squares: Array, outputs: int, batch: int) -> Array:
     std = np.empty((len(squares), outputs), squares.dtype)
     for i in range(len(squares)):

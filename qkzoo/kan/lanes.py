@@ -7,6 +7,9 @@ on alias checks and remainders. ``Lanes`` holds ``WIDTH`` floats and has ``+ - *
 Arrays are two-dimensional and C-contiguous, and no index is checked.
 """
 
+# numba's extension classes and decorators have no types.
+# mypy: disable-error-code="misc, untyped-decorator"
+
 import math
 import operator
 from collections.abc import Callable

@@ -13,10 +13,12 @@ from qkzoo.kan.bases import bspline, chebyshev, sine
 from qkzoo.kan.checks import check_features, number_between, sample_rows, whole_number
 from qkzoo.kan.edges import Weights, batch_std, edge_std, features, full_precision
 from qkzoo.kan.functions import SymbolicEdges
-from qkzoo.kan.fused import FusedSplines, can_fuse, fused_edge_std
+from qkzoo.kan.fused import can_fuse, fused_edge_std, fused_outputs
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
 
 Basis = Literal["bspline", "chebyshev", "sine"]
+
+_NAMES = ("knots", *Weights._fields)
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class KANLayer(nn.Module):
         rows = x.reshape(-1, self.in_features)
         if self.symbolic:
             return batch_std(self.edge_outputs(rows))
-        if self.basis == "bspline" and can_fuse(rows, knots):
+        if self.basis == "bspline" and can_fuse(rows, knots, self.k):
             return fused_edge_std(rows, knots, weights)
         with full_precision(x):
             return edge_std(rows, self._basis(rows, knots), weights)
@@ -224,8 +226,8 @@ class KANLayer(nn.Module):
         rows, knots, weights = self._operands(x)
         if x.ndim != 2:
             rows = rows.reshape(-1, x.shape[-1])
-        if self.basis == "bspline" and can_fuse(rows, knots):
-            y, *value = FusedSplines.apply(penalty, rows, knots, *weights)
+        if self.basis == "bspline" and can_fuse(rows, knots, self.k):
+            y, *value = fused_outputs(penalty, rows, knots, *weights)
         else:
             with full_precision(x):
                 y, *value = outputs_and_penalty(rows, self._basis(rows, knots), weights, penalty)
@@ -239,13 +241,18 @@ class KANLayer(nn.Module):
 
     def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, Weights]:
         """Check x, and bring it, the knots and the weights to one dtype of at least 32 bits."""
-        weights = Weights(self.coef, self.scale_base, self.scale_spline, self.mask, self.bias)
+        try:  # Module.__getattr__ would take a tenth of a small layer's time.
+            held = {**self._parameters, **self._buffers}
+            knots, *tensors = cast("list[Tensor]", [held[name] for name in _NAMES])
+        except KeyError:  # torch.nn.utils has made one of them a computed attribute.
+            knots, *tensors = (getattr(self, name) for name in _NAMES)
+        weights = Weights(*tensors)
         check_features(x, weights.coef.shape[0])
         given, stored = x.dtype, weights.coef.dtype
         dtype = torch.float64 if torch.float64 in (given, stored) else torch.float32
         if given == stored == dtype:
-            return x, self.knots, weights
-        return x.to(dtype), self.knots.to(dtype), Weights(*(w.to(dtype) for w in weights))
+            return x, knots, weights
+        return x.to(dtype), knots.to(dtype), Weights(*(w.to(dtype) for w in weights))
 
     def _basis(self, x: Tensor, knots: Tensor) -> Tensor:
         if self.basis == "bspline":
@@ -253,7 +260,7 @@ class KANLayer(nn.Module):
         return chebyshev(x.tanh(), self.grid) if self.basis == "chebyshev" else sine(x, self.grid)
 
     def _groups(self) -> Iterable[SymbolicEdges]:
-        return cast("Iterable[SymbolicEdges]", self.symbolic.values())
+        return cast("Iterable[SymbolicEdges]", self.symbolic._modules.values())
 
     def _move_knots(self, knots: Tensor, x: Tensor) -> None:
         self.assign(coef=grids.refit(self.coef, self.knots, knots, self.k, x), knots=knots)

@@ -82,7 +82,7 @@ class KAN(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self._select(x)
         for layer, nodes in zip(self.layers, self.nodes, strict=True):
-            x = nodes(layer(x))
+            x = nodes.forward(layer(x))  # Not nodes(...): most have nothing to do.
         return x
 
     def forward_with_penalty(self, x: Tensor, penalty: Penalty) -> tuple[Tensor, Tensor]:
@@ -90,7 +90,7 @@ class KAN(nn.Module):
         x, values = self._select(x), []
         for layer, nodes in zip(self.layers, self.nodes, strict=True):
             subnodes, value = layer.forward_with_penalty(x, penalty)
-            x = nodes(subnodes)
+            x = nodes.forward(subnodes)
             values.append(value)
         return x, sum(values[1:], values[0])
 
@@ -199,7 +199,7 @@ class KAN(nn.Module):
     def _select(self, x: Tensor) -> Tensor:
         if not (x.ndim and self._takes(x.shape[-1])):
             check_features(x, self.in_features)
-        if len(self.columns) == x.shape[-1]:
+        if self.columns.numel() == x.shape[-1]:
             return x
         return x.index_select(-1, self.columns.to(x.device))
 

@@ -22,7 +22,7 @@ def coefficient_terms(coef: Array, size: float, roughness: float) -> float:
         for n in range(len(row) - outputs):
             rises += abs(row[np.uintp(n + outputs)] - row[n])
         value += size * norm + roughness * rises
-    return value / outputs
+    return float(value / outputs)
 
 
 @compiled

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from qkzoo.kan import KAN, Basis, Formula, Penalty
 from qkzoo.layers.preprocessing import Standardize
+from qkzoo.layers.squash import Squash
 from qkzoo.zoo.classifier import Classifier
 
 
@@ -27,6 +28,7 @@ class KANClassifier(Classifier):
         entropy: The weight of the entropy of the edges' scales.
         coef: The weight of the coefficients' L1 norm.
         coef_diff: The weight of the L1 norm of the differences between neighbouring coefficients.
+        squash: Scale each input to tanh((x - median) / IQR) instead, for a grid_range of [-1, 1].
     """
 
     def __init__(
@@ -42,10 +44,15 @@ class KANClassifier(Classifier):
         entropy: float = 0.0,
         coef: float = 0.0,
         coef_diff: float = 0.0,
+        squash: bool = False,
     ) -> None:
         super().__init__(input_shape, num_classes)
         is_image = len(input_shape) == 3
-        self.standardize = Standardize((input_shape[0], 1, 1) if is_image else input_shape)
+        self.standardize: Standardize | Squash = (
+            Squash(input_shape)
+            if squash
+            else Standardize((input_shape[0], 1, 1) if is_image else input_shape)
+        )
         width = [math.prod(input_shape), *hidden, 1 if num_classes == 2 else num_classes]
         self.kan = KAN(width, grid, k, basis, grid_range)
         self.penalty = Penalty(l1, entropy, coef, coef_diff)
@@ -70,6 +77,8 @@ class KANClassifier(Classifier):
 
     def formula(self) -> Formula:
         """Write the KAN's outputs in terms of the raw inputs, under the data's feature names."""
+        if isinstance(self.standardize, Squash):
+            return self.standardize.before(self.kan.formula(self.provenance.feature_names))
         mean, std = (
             s.expand(self.input_shape) for s in (self.standardize.mean, self.standardize.std)
         )

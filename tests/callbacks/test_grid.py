@@ -93,7 +93,7 @@ def test_a_best_epoch_from_before_a_refinement_is_what_gets_scored(qkzoo, fit, m
 def test_a_resumed_run_is_exact(qkzoo, fit, monkeypatch, epoch):
     def die(_, trainer, *args):
         if trainer.current_epoch == epoch:
-            raise TimeoutError
+            raise OSError("the disk is full")
 
     qkzoo(f"{fit} --out whole")
     with monkeypatch.context() as patch:
@@ -112,6 +112,14 @@ def test_only_training_data_moves_the_knots(qkzoo, fit, shapes):
     qkzoo(f"{fit} --out one")
     qkzoo(f"{fit} --data.path changed.npz --out two")
     torch.testing.assert_close(weights("one/last.ckpt"), weights("two/last.ckpt"), atol=0, rtol=0)
+
+
+def test_weight_averaging_leaves_the_training_as_it_was(qkzoo, fit):
+    qkzoo(f"{fit} --out plain")
+    qkzoo(f"{fit} --trainer.callbacks+ AverageWeights --out averaged")
+    plain, averaged = (pd.read_csv(f"{run}/history.csv") for run in ("plain", "averaged"))
+    assert plain.train_loss.equals(averaged.train_loss)
+    assert not plain.val_loss.equals(averaged.val_loss)
 
 
 def test_ddp_ranks_agree_after_a_refinement():

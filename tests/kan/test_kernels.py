@@ -105,3 +105,19 @@ def test_saved_memory_does_not_grow_with_the_outputs():
         return sum(size.numel() for size in sizes if 1000 in size) / 1000
 
     assert 0 < saved_per_sample(2) == saved_per_sample(200) == 16
+
+
+def test_tensors_of_clashing_shapes_never_reach_the_kernel():
+    module = KANLayer(4, 3)
+    module.mask = torch.ones(2, 3)
+    with pytest.raises(ValueError, match="do not fit together"):
+        module(torch.ones(5, 4))
+
+
+def test_a_parametrised_weight_is_used_and_trained():
+    module, x = KANLayer(4, 3), torch.randn(5, 4)
+    y = module(x)
+    torch.nn.utils.parametrizations.weight_norm(module, "coef")
+    torch.testing.assert_close(module(x), y)
+    module(x).sum().backward()
+    assert all(parameter.grad.any() for parameter in module.parameters())

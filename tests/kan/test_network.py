@@ -120,9 +120,11 @@ def test_another_architectures_checkpoint_is_refused(other):
         KAN([3, 4, 2]).load_state_dict(state)
 
 
-def test_export_takes_a_dynamic_batch(adapted):
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_takes_a_dynamic_batch(adapted, strict):
     kan, x = adapted
-    program = torch.export.export(kan, (x[:4],), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    shapes = ({0: torch.export.Dim("batch")},)
+    program = torch.export.export(kan, (x[:4],), dynamic_shapes=shapes, strict=strict)
     torch.testing.assert_close(program.module()(3 * x), kan(3 * x), atol=1e-4, rtol=1e-4)
 
 
@@ -130,6 +132,8 @@ def test_function_transforms_and_other_devices_take_the_torch_path(curvy):
     kan, x = curvy([3, [2, 1], 1]), torch.randn(5, 3, requires_grad=True)
     kan(x).sum().backward()
     torch.testing.assert_close(torch.func.vmap(torch.func.jacrev(kan))(x)[:, 0], x.grad)
+    jacobian = torch.autograd.functional.jacobian(kan, x[0], vectorize=True)
+    torch.testing.assert_close(jacobian[0], x.grad[0])
     y, value = kan.to("meta").forward_with_penalty(x.to("meta"), Penalty(1, 1, 1, 1))
     assert (y.shape, value.device.type) == ((5, 1), "meta")
 
