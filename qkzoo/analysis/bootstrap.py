@@ -13,24 +13,24 @@ from qkzoo.analysis.statistics import Array
 
 Weighted = Callable[[Array], Array]  # weights (N, resamples) -> the metric, (resamples,)
 
-MOST_RESAMPLES, FEWEST_RESAMPLES = 2000, 200
+_FEWEST_RESAMPLES = 200
 _WORK = 1e8  # A large test split gets fewer resamples, to score about this many probabilities.
 _BATCH = 2**19  # weights at a time, which stay in the cache
 
 
 def resample(
-    metric: str, labels: Array, probabilities: Array, groups: Array | None = None, seed: int = 0
+    metric: str, labels: Array, probabilities: Array, groups: Array | None = None, most: int = 2000
 ) -> Array:
     """Return the metric's mean over the folds, in each resample of both samples and folds.
 
-    The draws depend on the seed and the shapes alone, so two models' results are paired.
+    The draws depend on the shapes alone, so two models' results are paired.
 
     Args:
         metric: A key of ``metrics.json``.
         labels: (N,)
         probabilities: (folds, N, classes)
         groups: (N,) values; samples with the same one are drawn together.
-        seed: Of the draws.
+        most: The number of resamples, unless the split is large.
     """
     from scipy.stats import bootstrap
 
@@ -54,10 +54,10 @@ def resample(
         result = bootstrap(
             data,
             statistic,
-            n_resamples=int(np.clip(_WORK / probabilities.size, FEWEST_RESAMPLES, MOST_RESAMPLES)),
+            n_resamples=int(np.clip(_WORK / probabilities.size, _FEWEST_RESAMPLES, most)),
             batch=max(_BATCH // len(labels), 8),
             method="percentile",
-            rng=seed,
+            rng=0,
         )
     distribution: Array = result.bootstrap_distribution
     return distribution

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 from itertools import combinations
+from statistics import median
 
 import numpy as np
 
@@ -43,17 +44,6 @@ class Comparison:
         """Whether this test would have found a difference, had it been the only one."""
         return self.finding.p_value <= ALPHA < self.finding.p_holm
 
-    def numbers(self) -> tuple[str, str, str, str]:
-        """Return the difference, its interval, Holm's p and the detectable difference as text."""
-        finding = self.finding
-        places = decimals(finding.high - finding.difference)
-        return (
-            f"{finding.difference:+.{places}f}",
-            f"[{finding.low:+.{places}f}, {finding.high:+.{places}f}]",
-            "<0.001" if finding.p_holm < 0.001 else f"{finding.p_holm:.3f}",
-            f"{finding.detectable:.{places}f}",
-        )
-
 
 @dataclass(frozen=True)
 class Family:
@@ -66,23 +56,41 @@ class Family:
     def title(self) -> str:
         return f"{self.model.name} against its controls" if self.model else "Between the models"
 
+    def numbers(self) -> list[tuple[str, str, str, str]]:
+        """Return each difference, its interval, Holm's p and the detectable difference as text."""
+        findings = [each.finding for each in self.comparisons]
+        places = decimals(median(finding.high - finding.difference for finding in findings))
+        return [
+            (
+                f"{finding.difference:+.{places}f}",
+                f"[{finding.low:+.{places}f}, {finding.high:+.{places}f}]",
+                "<0.001" if finding.p_holm < 0.001 else f"{finding.p_holm:.3f}",
+                f"{finding.detectable:.{places}f}",
+            )
+            for finding in findings
+        ]
+
     def summary(self) -> str:
         """Answer the family's question in a sentence or two."""
-        verdicts = [each.finding.verdict for each in self.comparisons]
-        total, found = len(verdicts), verdicts.count("better") + verdicts.count("worse")
         if self.model is None:
-            if total == 1:
+            if len(self.comparisons) == 1:
                 (only,) = self.comparisons
-                verb = "is" if found else "shows"
+                verb = "is" if only.finding.verdict in ("better", "worse") else "shows"
                 return f"{only.model.name} {verb} {only.claim} {only.other.name}."
-            return f"The study finds a difference in {found or 'none'} of the {total} pairs."
-        if verdicts.count("better") == total:
-            return f"{self.model.name} is better than every one of its controls."
-        clauses = []
-        for claim in ("better than", "worse than", "no evidence of a difference from"):
-            if roles := [str(each.role) for each in self.comparisons if each.claim == claim]:
-                clauses.append(f"{claim.capitalize()}: {', '.join(roles)}.")
-        return " ".join(clauses)
+            found = sum(each.finding.verdict in ("better", "worse") for each in self.comparisons)
+            return f"Of the {len(self.comparisons)} pairs, {found or 'none'} showed a difference."
+        rivals = [each for each in self.comparisons if each.other.kind != "Majority"]
+        won, lost = (
+            [f"“{each.role}”" for each in rivals if each.finding.verdict == verdict]
+            for verdict in ("better", "worse")
+        )
+        if all(each.finding.verdict == "better" for each in self.comparisons):
+            return "It is better than every one of its controls."
+        text = f"It is better than {_listed(won)}." if won else "No evidence that it beats any"
+        if not won:
+            beyond = any(each.finding.verdict == "better" for each in self.comparisons)
+            text += " control but the majority class." if beyond else " of its controls."
+        return f"{text} It is worse than {_listed(lost)}." if lost else text
 
 
 def design_of(fits: Sequence[Fit]) -> Design:
@@ -140,3 +148,7 @@ def decimals(uncertainty: float) -> int:
     if not uncertainty > 0:
         return 3
     return min(max(1 - math.floor(math.log10(uncertainty)), 3), 6)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

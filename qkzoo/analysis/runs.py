@@ -13,8 +13,8 @@ import yaml
 
 from qkzoo.analysis.statistics import Array
 
-MODEL_FILE = "model.json"  # a trained model's size, and the titles of its figures
-FIGURES = "explain"  # the folder of those figures
+MODEL_FILE = "model.json"  # a trained model's size, and the exhibits that explain it
+EXHIBITS = "explain"  # the folder of their figures
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class Size:
     qubits: int | None = None
     gates: int | None = None
     backbones: int | None = None  # HNN-QCn's n
+
+
+@dataclass(frozen=True)
+class StoredExhibit:
+    title: str
+    text: str
+    png: Path | None  # beside a PDF of the same name
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +91,6 @@ class Fit:
             self.folder / "predictions.csv",
             dtype={"label": str, "prediction": str},
             keep_default_na=False,
-            float_precision="round_trip",
         )
         table = table[table["split"] == "test"].sort_values("index")
         # A name that a spreadsheet would take for a formula was written after an apostrophe.
@@ -129,12 +135,12 @@ class Model:
         """That of the first fold's model. Pruning may leave the others a little different."""
         return Size(**read_json(self.fits[0].folder / MODEL_FILE).get("size", {}))
 
-    def figures(self) -> dict[str, Path]:
-        """Return the PNG files that explain the first fold's model, by title. Each has a PDF."""
+    def exhibits(self) -> list[StoredExhibit]:
+        """Return what explains the first fold's model."""
         folder = self.fits[0].folder
-        titles = read_json(folder / MODEL_FILE).get("figures") or {}
-        stored = {file.stem: file for file in (folder / FIGURES).glob("*.png")}
-        return {title: stored[stem] for stem, title in titles.items() if stem in stored}
+        files = {file.stem: file for file in (folder / EXHIBITS).glob("*.png")}
+        listed = read_json(folder / MODEL_FILE).get("exhibits", {})
+        return [StoredExhibit(**each, png=files.get(name)) for name, each in listed.items()]
 
     def scores(self, metric: str) -> Array:
         """Return each fold's test score, or NaN where it is undefined."""

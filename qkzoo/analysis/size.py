@@ -2,56 +2,48 @@
 
 import sys
 from contextlib import ExitStack
+from pkgutil import resolve_name
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from qkzoo.analysis.runs import Size
-from qkzoo.kan import KANLayer
-from qkzoo.layers.backbones import Backbones
-from qkzoo.quantum import Quanvolution
 
 
 @torch.no_grad()
 def measure_size(model: nn.Module, inputs: Tensor) -> Size:
-    """Add up over all of a model's circuits. A KAN's pruned edges do not count.
+    """Add up over all the circuits that a model runs. A KAN's pruned edges do not count.
 
     Args:
         model: In eval mode.
         inputs: A batch, which shows each circuit its number of inputs.
     """
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    circuits: dict[nn.Module, tuple[int, int]] = {}  # qubits and gates
-    backbones = None
-    for module in model.modules():
-        if isinstance(module, KANLayer):
-            parameters -= int((module.mask == 0).sum()) * (module.coef.shape[1] + 2)
-        elif isinstance(module, Quanvolution):
-            gates = module.qubits * len(module.encoding) + len(module.gates)
-            circuits[module] = module.qubits, gates
-        elif isinstance(module, Backbones) and type(model).__name__ == "HNNQCn":
-            backbones = module.count
-    for layer, arrived in _circuit_inputs(model, inputs).items():
-        summary = layer.summary(arrived)  # type: ignore[operator]
-        circuits[layer] = summary.wires, sum(summary.gates.values())
-    qubits, gates = (sum(circuit[k] for circuit in circuits.values()) for k in (0, 1))
-    return Size(parameters, qubits, gates, backbones)
-
-
-def _circuit_inputs(model: nn.Module, inputs: Tensor) -> dict[nn.Module, Tensor]:
-    """Return what reaches each QuantumLayer that the model runs."""
-    if "qkzoo.quantum.layer" not in sys.modules:  # There is none, and PennyLane is slow to import.
-        return {}
-    from qkzoo.quantum import QuantumLayer
-
-    owned = {part for m in model.modules() if isinstance(m, Quanvolution) for part in m.modules()}
-    layers = [m for m in model.modules() if isinstance(m, QuantumLayer) and m not in owned]
-    arrived: dict[nn.Module, Tensor] = {}
+    for layer in _instances(model, "qkzoo.kan.layer:KANLayer"):
+        parameters -= int((layer.mask == 0).sum()) * (layer.coef.shape[1] + 2)
+    filters = _instances(model, "qkzoo.quantum.quanvolution:Quanvolution")
+    arrived = {each.layer: inputs.new_zeros(1, each.qubits) for each in filters}
+    layers = _instances(model, "qkzoo.quantum.layer:QuantumLayer")
     with ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(
-                layer.register_forward_pre_hook(lambda m, args: arrived.update({m: args[0]}))
-            )
-        if layers:
+            hook = layer.register_forward_pre_hook(lambda m, args: arrived.update({m: args[0]}))
+            hooks.enter_context(hook)
+        if len(layers) > len(filters):
             model(inputs)
-    return arrived
+    circuits = [layer.summary(rows) for layer, rows in arrived.items()]
+    stacks = _instances(model, "qkzoo.zoo.hnn:HNNQCn")
+    return Size(
+        parameters,
+        qubits=sum(circuit.wires for circuit in circuits),
+        gates=sum(sum(circuit.gates.values()) for circuit in circuits),
+        backbones=stacks[0].backbones.count if stacks else None,
+    )
+
+
+def _instances(model: nn.Module, name: str) -> list[Any]:
+    """Return the modules of a class. One that nobody has imported has none, and stays so."""
+    if name.partition(":")[0] not in sys.modules:
+        return []
+    kind = resolve_name(name)
+    return [module for module in model.modules() if isinstance(module, kind)]

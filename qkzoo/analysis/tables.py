@@ -16,6 +16,7 @@ from qkzoo.analysis.study import METRICS, Study
 from qkzoo.files import atomic, write_csv, write_text
 
 ABSENT = "\N{EN DASH}"
+FIGURES = ("difference", "95% interval", "Holm p", "detectable")  # of a comparison
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # Else \\ would take them as its own.
@@ -113,15 +114,12 @@ def model_sheet(study: Study, metrics: Sequence[str] = ("accuracy",), costs: boo
 
 
 def verdict_sheet(families: Sequence[Family]) -> Sheet:
-    """Each row reads as a sentence, with its figures. A model's own table need not name it."""
-    skip = int(len(families) == 1 and families[0].model is not None)
-    header = ["model", "verdict", "against", "difference", "95% interval", "p (Holm)", "detectable"]
     rows = [
-        [each.model.name, each.finding.verdict, each.role or each.other.name, *each.numbers()]
+        [each.model.name, each.role or each.other.name, each.finding.verdict, *numbers]
         for family in families
-        for each in family.comparisons
+        for each, numbers in zip(family.comparisons, family.numbers(), strict=True)
     ]
-    return Sheet(header[skip:], [row[skip:] for row in rows], 3 - skip)
+    return Sheet(["model", "against", "verdict", *FIGURES], rows, labels=3)
 
 
 def class_sheet(model: Model) -> Sheet:
@@ -142,13 +140,13 @@ def method(study: Study) -> str:
         test = "paired bootstrap over test samples, blind to the luck of a single training run"
     return (
         f"Differences in test {METRICS[study.metric]}: {test}. Holm's correction holds within "
-        f"each table. A true gap of the detectable size is found {POWER:.0%} of the time; "
+        f"each table. A true gap of the detectable size is found about {POWER:.0%} of the time; "
         "a smaller one may well be missed."
     )
 
 
-def write_tables(study: Study, families: Sequence[Family], folder: Path) -> list[str]:
-    """Write ``table`` and ``comparisons`` as CSV, Parquet and LaTeX. Return the files' names."""
+def write_tables(study: Study, families: Sequence[Family], folder: Path) -> None:
+    """Write ``table`` and ``comparisons`` as CSV, Parquet and LaTeX."""
     tables = {"table": ([model_record(model) for model in ordered(study)], model_sheet(study))}
     if families:
         tables["comparisons"] = comparison_records(study, families), verdict_sheet(families)
@@ -158,7 +156,6 @@ def write_tables(study: Study, families: Sequence[Family], folder: Path) -> list
         with atomic(folder / f"{name}.parquet") as scratch:
             pd.DataFrame(records).astype(counts).to_parquet(scratch, index=False)
         write_text(folder / f"{name}.tex", sheet.latex())
-    return [f"{name}.{kind}" for name in tables for kind in ("csv", "parquet", "tex")]
 
 
 def _number(value: float | None, form: str) -> str:
@@ -166,6 +163,4 @@ def _number(value: float | None, form: str) -> str:
 
 
 def _seconds(value: float | None) -> str:
-    return _number(
-        value, ",.0f" if value and value >= 100 else "#.3g" if value and value >= 1 else ".3f"
-    )
+    return _number(value, ".3f" if value is None or value < 10 else ",.1f")

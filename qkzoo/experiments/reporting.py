@@ -4,13 +4,11 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qkzoo.analysis.runs import MODEL_FILE, read_json
 from qkzoo.analysis.study import Study, read_study
-from qkzoo.files import write_json
 
 if TYPE_CHECKING:
     from qkzoo.experiments.training import Job
@@ -44,22 +42,13 @@ def report_on(folder: Path, job: "Job") -> None:
 
 
 def describe(folder: Path, explain: bool, trust: Trust, job: "Job | None" = None) -> None:
-    """Note a fit's size in its folder and, with ``explain``, draw its figures there."""
+    """Note a fit's size in its folder and, with ``explain``, draw its exhibits there."""
     known = read_json(folder / MODEL_FILE)
-    if not (folder / "best.ckpt").exists() or ("figures" if explain else "size") in known:
-        return
-    with expendable(f"the report shows less of the model in {folder}"):
-        import torch
+    if (folder / "best.ckpt").exists() and ("exhibits" if explain else "size") not in known:
+        with expendable(f"the report shows less of the model in {folder}"):
+            from qkzoo.experiments.description import write_description
 
-        from qkzoo.analysis.size import measure_size
-        from qkzoo.checkpoint import read_checkpoint
-        from qkzoo.zoo.loading import restore
-
-        checkpoint = read_checkpoint(folder / "best.ckpt", trust)
-        model = restore(checkpoint)
-        inputs = torch.full((2, *model.input_shape), 0.5, dtype=model.dtype)  # type: ignore[arg-type]
-        known["size"] = asdict(measure_size(model, inputs))
-        write_json(folder / MODEL_FILE, known)
+            write_description(folder, explain, trust, job)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""The table and the verdicts that close a comparison."""
+"""The verdicts and the table that close a comparison."""
 
+import textwrap
 from collections.abc import Sequence
 
 from rich import box
@@ -8,31 +9,38 @@ from rich.table import Column, Table
 
 from qkzoo.analysis.comparison import Family
 from qkzoo.analysis.study import Study
-from qkzoo.analysis.tables import Sheet, method, model_sheet, verdict_sheet
+from qkzoo.analysis.tables import FIGURES, Sheet, method, model_sheet
 
 
 def print_study(study: Study, families: Sequence[Family]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-
-    def show(sheet: Sheet, title: str) -> None:
-        columns = (
-            Column(name, justify="left" if k < sheet.labels else "right", overflow="fold")
-            for k, name in enumerate(sheet.header)
-        )
-        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for row in sheet.rows:
-            table.add_row(*row)
-        # A table that is piped to a file need not wrap.
-        width = console.measure(table, options=console.options.update_width(1000)).maximum
-        console.width = console.width if console.is_terminal else max(console.width, width)
-        console.print(f"\n{title}", style="bold", soft_wrap=True)
-        console.print(table)
-
     for family in families:
-        show(verdict_sheet([family]), family.title)
+        _show(f"{family.title}. {family.summary()}", _by_verdict(family))
     if families:
-        print(method(study))
+        print(textwrap.fill(method(study), min(Console().width, 100)), end="\n\n")
     folds = len(study.fits)
-    show(model_sheet(study), f"Test scores, mean ± std of {folds} folds" if folds > 1 else "Test")
+    _show(f"On test, mean ± std of {folds} folds" if folds > 1 else "On test", model_sheet(study))
     for note in study.notes:
         print(f"{note}.")
+
+
+def _by_verdict(family: Family) -> Sheet:
+    """Put the comparisons under their verdicts, which keeps the table narrow."""
+    groups: dict[str, list[Sequence[str]]] = {}
+    for each, numbers in zip(family.comparisons, family.numbers(), strict=True):
+        name = each.role or f"{each.model.name} vs {each.other.name}"
+        groups.setdefault(each.finding.verdict, []).append([f"  {name}", *numbers])
+    rows = [row for verdict in sorted(groups) for row in ([verdict], *groups[verdict])]
+    return Sheet(["", *FIGURES], rows)
+
+
+def _show(title: str, sheet: Sheet) -> None:
+    first, *numbers = sheet.header
+    columns = [Column(first, overflow="fold"), *(Column(n, justify="right") for n in numbers)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+    table.pad_edge = False
+    for row in sheet.rows:
+        table.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = 1000  # Rather let a narrow terminal wrap the lines than cut a number short.
+    console.print(title, style="bold")
+    console.print(table, "")

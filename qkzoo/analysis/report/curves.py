@@ -74,13 +74,16 @@ def roc_curves(study: Study) -> Figure | None:
 
 def calibration(study: Study) -> Figure:
     labels = "probability given to the predicted class", "share that is right"
+    if len(names := study.fits[0].class_names) == 2:
+        labels = f"probability given to {plain(names[1], 18)}", "share that is of that class"
     return _unit_squares(study, labels, reliability, marker="o", markersize=3.5)
 
 
 def confusion_matrices(study: Study) -> Figure:
     names = [plain(name, 18) for name in study.fits[0].class_names]
-    count, wordy = len(study.subjects), max(map(len, names)) > 3
+    count = len(study.subjects)
     side = min(4.6, 10 / min(count, 4), 2.4 + 0.3 * len(names))
+    wordy = 0.085 * max(map(len, names)) * len(names) > side - 0.5  # too long to lie flat
     figure, stacks = grid(count, side - 0.3 + 0.5 * wordy, widest=side + 0.5 * wordy, sharey=True)
     for model, (axes,) in zip(study.subjects, stacks, strict=True):
         counts = np.sum([fit.metrics["confusion_matrix"] for fit in model.fits], axis=0)
@@ -121,10 +124,15 @@ def class_rocs(model: Model) -> Array:
 
 
 def reliability(model: Model) -> tuple[Array, Array]:
-    """Return the mean confidence and the accuracy in each tenth of confidence that has samples."""
+    """Return the mean probability, and how often it came true, in each tenth that has samples.
+
+    It is the predicted class's probability or, of two classes, the second's.
+    """
     probabilities = np.concatenate([fit.predictions.probabilities for fit in model.fits])
     labels = np.concatenate([fit.predictions.labels for fit in model.fits])
     confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+    if probabilities.shape[1] == 2:
+        confidence, right = probabilities[:, 1], labels == 1
     bins = (confidence * 10).astype(int).clip(max=9)
     counts = np.bincount(bins)
     kept = counts >= min(10, counts.max())  # The share of a handful is noise.
@@ -141,8 +149,7 @@ def _unit_squares(
     """Draw a curve of each model beside the diagonal."""
     groups = panels(study)
     figure, stacks = grid(len(groups), 3.9 if len(groups) < 3 else 3, sharex=True, sharey=True)
-    curves = {t.model: None for traces in groups.values() for t in traces}
-    points = {model: curve(model) for model in curves}
+    points = {model: curve(model) for model in study.models}
     for (title, traces), (axes,) in zip(groups.items(), stacks, strict=True):
         axes.plot([0, 1], [0, 1], color=MUTED, linestyle=":", linewidth=1)
         for trace in traces:

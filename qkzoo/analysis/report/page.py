@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +28,8 @@ class Picture:
     name: str
     title: str
     caption: str
-    source: str  # a data URL
-    pdf: bytes
+    source: str = ""  # a data URL
+    pdf: bytes = b""
     narrow: bool = False
 
 
@@ -61,6 +61,7 @@ def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path
         facts=_facts(study),
         metric=METRICS[study.metric],
         families=[(family, _bars(family)) for family in families],
+        figures=tables.FIGURES,
         method=tables.method(study),
         models=tables.ordered(study),
         table=tables.model_sheet(study),
@@ -72,8 +73,9 @@ def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path
     write_text(folder / PAGE, page)
     tables.write_tables(study, families, folder)
     for picture in (*pictures, *(each for group in explained.values() for each in group)):
-        with atomic(folder / "figures" / f"{picture.name}.pdf") as scratch:
-            scratch.write_bytes(picture.pdf)
+        if picture.pdf:
+            with atomic(folder / "figures" / f"{picture.name}.pdf") as scratch:
+                scratch.write_bytes(picture.pdf)
     return folder / PAGE
 
 
@@ -87,7 +89,7 @@ def _check_replaceable(folder: Path) -> None:
                 return
     names = [PAGE, *(f"{name}.{kind}" for name in _TABLES for kind in ("csv", "parquet", "tex"))]
     for path in (folder / name for name in names):
-        if path.exists() and not (folder / "figures" / "confusion.pdf").exists():
+        if path.exists():
             raise FileExistsError(f"{path} is not from a report; give the report another --out")
 
 
@@ -123,7 +125,7 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
         (
             "calibration",
             "Calibration on test",
-            "Below the diagonal, a model is surer than it should be.",
+            "On the diagonal, a model's probabilities can be taken at their word.",
             curves.calibration(study),
         ),
         ("size", "Against model size", f"Test {metric}.{bars}", scores.against_size(study)),
@@ -148,15 +150,18 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
 
 
 def _explanations(study: Study) -> dict[str, list[Picture]]:
-    """Return the stored figures of each model that has some."""
+    """Return the stored exhibits of each model that has some."""
     explained: dict[str, list[Picture]] = {}
-    taken: set[str] = set()
+    owners: set[str] = set()
     for model in study.subjects:
-        for title, png in model.figures().items():
-            owner = model.name if len(study.models) > 1 else "explain"
-            taken.add(name := unique(f"{slug(owner)}-{png.stem}", taken, "-"))
-            source, pdf = _url("png", png.read_bytes()), png.with_suffix(".pdf").read_bytes()
-            explained.setdefault(model.name, []).append(Picture(name, title, "", source, pdf))
+        owners.add(owner := unique(slug(model.name), owners, "-"))
+        for exhibit in model.exhibits():
+            picture = Picture("", exhibit.title, exhibit.text)
+            if png := exhibit.png:
+                name = f"{owner if len(study.models) > 1 else 'explain'}-{png.stem}"
+                source, pdf = _url("png", png.read_bytes()), png.with_suffix(".pdf").read_bytes()
+                picture = replace(picture, name=name, source=source, pdf=pdf)
+            explained.setdefault(model.name, []).append(picture)
     return explained
 
 

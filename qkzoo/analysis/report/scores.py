@@ -108,7 +108,9 @@ def _scatter(study: Study, positions: Mapping[Model, float], label: str) -> tupl
         line = lines[model.name] = _marker(model, colour[model], 7)
         line["marker"] = next(shapes) if model.is_control else "o"
         spread = scores.std() if scores.count() > 1 else None
-        axes.errorbar(position, scores.mean(), spread, elinewidth=1, **line)
+        axes.errorbar(
+            position, scores.mean(), spread, elinewidth=1, zorder=4 - model.is_control, **line
+        )
     baselines = [model for model in drawn(ordered(study)) if model.is_baseline]
     for model, dashes in zip(baselines, cycle(["--", ":", "-.", (0, (8, 3))])):
         line = lines[model.name] = {"color": MUTED, "linestyle": dashes, "linewidth": 1}

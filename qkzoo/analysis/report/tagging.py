@@ -1,0 +1,83 @@
+"""A study's figures from jet tagging: background rejection, and the features' importances."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qkzoo.analysis.bootstrap import log_odds
+from qkzoo.analysis.report.style import MUTED, PALETTE, grid, legend, panels, plain
+from qkzoo.analysis.runs import Fit
+from qkzoo.analysis.statistics import Array
+from qkzoo.analysis.study import Study
+
+EFFICIENCIES = np.linspace(0.1, 1, 91)
+MOST_FEATURES = 24
+
+
+def rejection_curves(study: Study) -> Figure | None:
+    """One over the background's mean efficiency, against the signal's. Only for jets."""
+    if "mass_window" not in study.fits[0].data:
+        return None
+    shown = panels(study)
+    figure, stacks = grid(len(shown), 3.6, sharey=True)
+    for (title, traces), (axes,) in zip(shown.items(), stacks, strict=True):
+        for trace in traces:
+            passed = np.mean([background_efficiency(fit) for fit in trace.model.fits], 0)
+            axes.plot(EFFICIENCIES[passed > 0], 1 / passed[passed > 0], **trace.line)
+        axes.plot(EFFICIENCIES, 1 / EFFICIENCIES, color=MUTED, linestyle=":", linewidth=1)
+        axes.set(title=plain(title), xlabel="signal efficiency", ylabel="background rejection")
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.tick_params(which="minor", labelleft=False)
+    legend(figure, {trace.label: trace.line for traces in shown.values() for trace in traces})
+    return figure
+
+
+def background_efficiency(fit: Fit) -> Array:
+    """Return the share of the first class that passes, at each of EFFICIENCIES of the second."""
+    signal = fit.predictions.labels == 1
+    step = np.unique(-log_odds(fit.predictions.probabilities)[:, 1], return_inverse=True)[1]
+    kept, passed = (np.append(0, np.bincount(step, side).cumsum()) for side in (signal, ~signal))
+    return np.interp(EFFICIENCIES - 1e-9, kept / kept[-1], passed / passed[-1])
+
+
+def importances(study: Study) -> Figure | None:
+    """Each forest's importances beside each KAN's attribution, as shares and means over folds."""
+    shares = {}
+    for model in study.subjects:
+        files = [_importances_file(fit) for fit in model.fits]
+        if folds := [_shares(file) for file in files if file is not None]:
+            measure = "impurity" if model.is_baseline else "KAN attribution"
+            shares[f"{plain(model.name, 30)}: {measure}"] = pd.concat(folds, axis=1).mean(axis=1)
+    if not shares:
+        return None
+    table = pd.DataFrame(shares).fillna(0)
+    table = table.loc[table.max(axis=1).nlargest(MOST_FEATURES).index]
+    figure, ((axes,),) = grid(1, 0.7 + len(table) * (0.1 + 0.06 * len(shares)), widest=5.4)
+    height, lines = 0.8 / len(shares), {}
+    for k, name in enumerate(table):
+        lines[name] = {"color": PALETTE[k % len(PALETTE)], "linewidth": 5}
+        rows = np.arange(len(table)) - 0.4 + (k + 0.5) * height
+        axes.barh(rows, table[name], height, color=lines[name]["color"])
+    axes.set_yticks(range(len(table)), [plain(name, 24) for name in table.index])
+    axes.set(
+        xlabel="share" if len(shares) > 1 else f"share ({name})", ylim=(len(table) - 0.5, -0.5)
+    )
+    axes.grid(False, axis="y")
+    legend(figure, lines)
+    return figure
+
+
+def _importances_file(fit: Fit) -> Path | None:
+    """That of the first stage which has one: a KAN before pruning has seen every feature."""
+    stages = [str(stage["name"]) for stage in fit.config.get("stages") or []]
+    files = (fit.folder / stage / "importances.csv" for stage in (*stages, ""))
+    return next((file for file in files if file.exists()), None)
+
+
+def _shares(file: Path) -> pd.Series:
+    table = pd.read_csv(file, dtype={"feature": str}, keep_default_na=False)
+    values = table.set_index("feature")["importance"]
+    return values / (values.sum() or 1)
