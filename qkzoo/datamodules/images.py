@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from qkzoo.datamodules.samples import Array
 
-SUFFIXES = tuple(
-    f".{kind}"
-    for kind in ["avif", "bmp", "gif", "heic", "heif", "jfif", "jp2", "jpe", "jpeg", "jpg", "pbm", "pgm", "png", "ppm", "tif", "tiff", "webp"]
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
+    *(".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
 _LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -58,23 +58,20 @@ def open_image(path: Path, mode: str, least: int | None = None) -> Image.Image:
             if least is not None:
                 file.draft(None, (least, least))
             ImageOps.exif_transpose(file, in_place=True)
-            image: Image.Image = file
+            image = _eight_bits(file) if file.mode[0] in "IF" else file
+        if image.has_transparency_data and mode != "RGBA":
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return image if image.mode == mode else image.convert(mode)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ValueError(f"{path} is not a readable image ({error}); fix or remove it") from error
-    if image.mode[0] in "IF":  # Pillow would clip these at 255.
-        image = _eight_bits(image, path)
-    if image.has_transparency_data and mode != "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == mode else image.convert(mode)
 
 
-def _eight_bits(image: Image.Image, path: Path) -> Image.Image:
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Scale 16-bit and floating-point pixels, which Pillow would clip at 255."""
     values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
     if not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(
-            f"{path} has pixels from {values.min():g} to {values.max():g}; "
-            "save integers from 0 to 65535, or floats from 0 to 1"
-        )
+        raise ValueError(f"its pixels span {values.min():g} to {values.max():g}, not 0 to {white}")
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
