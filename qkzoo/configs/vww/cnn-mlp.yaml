@@ -1,0 +1,21 @@
+# The control for vww/cnn-kan: the same CNN under an MLP of about as many parameters.
+model:
+  class_path: CNNKAN
+  init_args: {head: mlp}
+data:
+  class_path: VWW
+  init_args:
+    size: 128
+    batch_size: 64
+    augment: {hflip: true, rotation: 10}
+loss: {label_smoothing: 0.1}
+optimizer:
+  class_path: AdamW
+  init_args: {lr: 2.0e-3, weight_decay: 1.0e-5}
+lr_scheduler: {class_path: Cosine}
+monitor: accuracy
+patience: 10
+trainer:
+  max_epochs: 100
+  gradient_clip_val: 1.0
+  callbacks: [{class_path: AverageWeights, init_args: {decay: 0.99}}]
