@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from statistics import fmean
 from typing import Literal
 
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 from torchmetrics.functional import classification
@@ -20,6 +21,7 @@ MetricName = Literal[
     "f1_macro",
     "loss",
 ]
+EFFICIENCIES = (0.3, 0.5, 0.9)  # the shares of the signal at which its rejection is given
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Metrics:
     missing_classes: list[str]
     per_class: dict[str, ClassMetrics]
     confusion_matrix: list[list[int]]  # a row for each true class
+    background_rejection: dict[str, float | None]  # by signal efficiency; for two classes only
 
     def scalars(self) -> dict[str, float | None]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -86,6 +89,7 @@ def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
         missing_classes=[name for name, each in per_class.items() if not each.support],
         per_class=per_class,
         confusion_matrix=confusion.tolist(),
+        background_rejection=background_rejection(odds[:, 1], labels == 1) if count == 2 else {},
     )
 
 
@@ -93,9 +97,31 @@ def auc(score: Tensor, positive: Tensor) -> float | None:
     """The area under the ROC curve, or None without both positives and negatives."""
     if positive.all() or not positive.any():
         return None
-    # torchmetrics squashes scores outside [0, 1] until they tie. Ranks keep the order inside it.
-    ranks = score.unique(return_inverse=True)[1].double() / len(score)
-    return float(classification.binary_auroc(ranks, positive, validate_args=False))
+    return float(classification.binary_auroc(_ranks(score), positive, validate_args=False))
+
+
+def background_rejection(score: Tensor, signal: Tensor) -> dict[str, float | None]:
+    """One over the share of the background that passes a cut, by the signal's share that does.
+
+    It is None where no background passes, and without both classes.
+    """
+    if signal.all() or not signal.any():
+        return dict.fromkeys(map(str, EFFICIENCIES))
+    curve = classification.binary_roc(_ranks(score), signal.long(), validate_args=False)
+    passed, kept = (rates.double().numpy() for rates in curve[:2])
+    # The strictest cut that keeps enough signal; between tied scores the curve is a straight line.
+    ends = np.searchsorted(kept, np.array(EFFICIENCIES) - 1e-7)
+    shares = [
+        float(np.interp(at, kept[end - 1 : end + 1], passed[end - 1 : end + 1]))
+        for at, end in zip(EFFICIENCIES, ends, strict=True)
+    ]
+    return {str(at): 1 / s if s else None for at, s in zip(EFFICIENCIES, shares, strict=True)}
+
+
+def _ranks(score: Tensor) -> Tensor:
+    """torchmetrics squashes scores outside [0, 1] until they tie. Ranks keep the order inside."""
+    ranks: Tensor = score.unique(return_inverse=True)[1].double() / len(score)
+    return ranks
 
 
 def _macro(values: list[float | None]) -> float | None:

@@ -6,6 +6,7 @@ from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cifar10 import CIFAR10
 from qkzoo.datamodules.digits import Digits
 from qkzoo.datamodules.image_folder import ImageFolder
+from qkzoo.datamodules.jets import Jets
 from qkzoo.datamodules.lfw import LFW
 from qkzoo.datamodules.medmnist import MedMNIST
 from qkzoo.datamodules.quark_gluon import QuarkGluon
@@ -22,6 +23,7 @@ __all__ = [
     "Augment",
     "Digits",
     "ImageFolder",
+    "Jets",
     "KFoldDataModule",
     "MedMNIST",
     "QuarkGluon",

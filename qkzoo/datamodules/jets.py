@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from lightning.pytorch.utilities import rank_zero_warn
@@ -17,6 +17,9 @@ from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import cache_path, cached_array
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.samples import Array, Samples, consecutive_splits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 CHUNK = 10_000  # jets that are read at a time
 MAX_CONSTITUENTS = 200
@@ -96,6 +99,17 @@ class Jets(KFoldDataModule):
         own = samples.splits or {"train": np.arange(len(samples.labels))}
         replica = replace(samples, splits={name: self._replica(own[name]) for name in own})
         return Splitter(replica, self.split_seed, self.val_fraction, self.test_fraction).single()
+
+    @property
+    def test_design(self) -> str:
+        return "disjoint" if self.replicas and self.fold is not None else super().test_design
+
+    def plot(self, rows: Array) -> "Figure":
+        """Draw some samples' jet mass, multiplicity and radial profile, by class."""
+        from qkzoo.analysis.jet_shapes import plot_jet_shapes
+
+        jets = np.concatenate(list(self.jets.values()))[rows]
+        return plot_jet_shapes(jets, self.class_names, kinematics.RADIUS)
 
     def read_inputs(self, path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
         """Read every jet of a file in the dataset's format, or else features that are ready."""

@@ -22,12 +22,12 @@ from qkzoo.experiments.folders import (
     read_results,
     write_results,
 )
+from qkzoo.experiments.scoring import begin_stage
 from qkzoo.experiments.tracking import Tracker
 from qkzoo.experiments.trainers import build_trainer, heed_sigterm, plain_lightning, score
 from qkzoo.files import remove_scraps, write_json
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import build_model, load_weights, restore
-from qkzoo.zoo.steps import Step
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def fit(
         else:
             model = _untrained(config, built, data)
             if previous is not None:
-                (built.step or Step()).apply(restore(read_checkpoint(previous, None)), model, data)
+                begin_stage(built, restore(read_checkpoint(previous, None)), model, data, folder)
             recorder = Recorder(folder, config["monitor"], config["patience"])
             logger = job.tracker and job.tracker.logger(folder)
             trainer = build_trainer(built.trainer, folder, [EpochSeed(data.seed), recorder], logger)

@@ -8,9 +8,11 @@ from qkzoo.zoo.fqkan import FQKAN
 from qkzoo.zoo.hnn import HNNQCn
 from qkzoo.zoo.hqkan import HQKAN
 from qkzoo.zoo.kan import KANClassifier
+from qkzoo.zoo.kan_steps import Prune, Symbolic, ToCircuit
 from qkzoo.zoo.loading import load
 from qkzoo.zoo.loss import Loss
 from qkzoo.zoo.qcnn import QCNN
+from qkzoo.zoo.qkan import QKAN
 
 __all__ = [
     "CKAN",
@@ -19,10 +21,14 @@ __all__ = [
     "FQKAN",
     "HQKAN",
     "QCNN",
+    "QKAN",
     "BackboneClassifier",
     "Classifier",
     "HNNQCn",
     "KANClassifier",
     "Loss",
+    "Prune",
+    "Symbolic",
+    "ToCircuit",
     "load",
 ]

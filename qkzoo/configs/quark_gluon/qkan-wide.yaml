@@ -1,0 +1,30 @@
+# QKAN on quark and gluon jets, without pruning: a wire for each of the KAN's edges.
+model:
+  class_path: QKAN
+  init_args: {layout: wide, hidden: [[9, 9]], warm_start: distill}
+data:
+  class_path: QuarkGluon
+  init_args: {batch_size: 256}
+optimizer:
+  class_path: Adam
+  init_args: {lr: 5.0e-3}
+stages:
+  - name: base
+    model:
+      class_path: KANClassifier
+      init_args:
+        {squash: true, grid_range: [-1, 1], l1: 1.0e-4, entropy: 1.0e-4, coef: 5.0e-5, coef_diff: 1.0e-4}
+    patience: 7
+    trainer: {max_epochs: 60}
+  - name: circuit
+    step: {class_path: ToCircuit}
+    optimizer: {init_args: {lr: 3.0e-4}}
+    lr_scheduler:
+      class_path: ReduceLROnPlateau
+      init_args: {monitor: val_loss, factor: 0.5, patience: 2}
+    patience: 8
+    trainer: {max_epochs: 50}
+rescore:
+  ideal: {noise: null, shots: null}
+  shots: {noise: null, shots: 1024}
+  manila: {noise: manila, shots: 1024}

@@ -1,0 +1,3 @@
+# The QKAN paper's random forest on top tagging.
+model: {class_path: Forest}
+data: {class_path: TopTagging}

@@ -1,0 +1,115 @@
+"""QKAN: a re-uploading circuit with the graph of a Kolmogorov-Arnold network."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+from qkzoo.layers.components import PCA
+from qkzoo.layers.kan_circuits import Gates, Tree, Wide
+from qkzoo.layers.kan_graph import Graph
+from qkzoo.layers.squash import Squash
+from qkzoo.layers.variational import Noise, Twins, circuit_twins
+from qkzoo.layers.warm_start import WarmStart
+from qkzoo.zoo.classifier import Classifier
+
+Layout = Literal["tree", "wide"]
+MAX_DEGREE = 16
+
+
+class QKAN(Classifier):
+    """A circuit in which each edge of a KAN is a run of rotations by its input.
+
+    From Toral, "Quantum Kolmogorov-Arnold Networks for top quark jet tagging" (ML4SCI 2026). The
+    step ``ToCircuit`` gives it a trained KAN's graph and a warm start; on its own it has a dense
+    graph and random angles. Unlike in the paper, <Z> gets a trained scale and bias, every input is
+    squashed, and a factor that is pruned away stays as a constant. Both layouts are easy to
+    simulate classically.
+
+    Args:
+        layout: tree is the paper's circuit, with a wire for each subnode of one hidden level.
+            wide has a wire for each edge, and measures and encodes anew between layers.
+        hidden: Each hidden level's number of nodes, or its [sum nodes, multiplication nodes].
+        degree: How often an edge uploads its input.
+        warm_start: How ``ToCircuit`` sets the angles. The two sine starts also upload sines.
+        components: Without a teacher, an image is reduced to this many principal components.
+        entangle: Without it, a tree has no two-wire gates, and every wire is measured.
+        classical: Replaces the circuit by Chebyshev series on the same graph.
+        backend: auto for qkzoo's simulator, or a PennyLane device's name.
+        noise: A device's name, such as manila, or a noise model. It acts on every wire.
+        shots: Sample each expectation value from this many shots.
+    """
+
+    columns: Tensor
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        num_classes: int,
+        layout: Layout = "wide",
+        hidden: Sequence[int | list[int]] = (4,),
+        degree: int = 4,
+        warm_start: WarmStart = "distill",
+        components: int = 8,
+        entangle: bool = True,
+        classical: bool = False,
+        backend: str = "auto",
+        noise: Noise = None,
+        shots: int | None = None,
+    ) -> None:
+        super().__init__(input_shape, num_classes)
+        for name, value, kind in (
+            ("layout", layout, Layout),
+            ("warm_start", warm_start, WarmStart),
+        ):
+            if value not in get_args(kind):
+                raise ValueError(
+                    f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}"
+                )
+        if not 1 <= degree <= MAX_DEGREE:
+            raise ValueError(f"degree must be 1 to {MAX_DEGREE}, not {degree}")
+        if components < 1:
+            raise ValueError(f"components must be at least 1, not {components}")
+        self.layout, self.warm_start = layout, warm_start
+        self.entangle, self.classical = entangle, classical
+        encoding: Literal["sine", "arccos"] = "sine" if "sine" in warm_start else "arccos"
+        self.gates = Gates(degree, encoding, backend, noise, shots)
+        features = math.prod(input_shape)
+        features = features if len(input_shape) == 1 else min(features, components)
+        self.lay_out(Graph.dense(features, hidden, 1 if num_classes == 2 else num_classes))
+
+    def lay_out(self, graph: Graph, exact: bool = False) -> None:
+        """Build the circuit of ``graph``, with new weights. ``exact`` ignores noise and shots."""
+        like = next(self.parameters(), torch.empty(0))
+        gates = Gates(self.gates.degree, self.gates.encoding) if exact else self.gates
+        features = math.prod(self.input_shape)
+        self.graph = graph
+        self.reduce = PCA(features, graph.features) if graph.features < features else nn.Identity()
+        self.squash = Squash((graph.features,))
+        self.register_buffer("columns", torch.tensor(graph.columns), persistent=False)
+        self.network: Tree | Wide
+        if self.layout == "tree" and not self.classical:
+            self.network = Tree(graph, self.num_classes, gates, self.entangle)
+        else:
+            self.network = Wide(graph, gates, self.classical)
+        for part in self.children():
+            part.to(like).train(self.training)
+        self.columns = self.columns.to(like.device)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        squashed = self.squash(self.reduce(inputs.flatten(1)))
+        logits: Tensor = self.network(squashed.index_select(1, self.columns))
+        return logits
+
+    def twins(self) -> Twins:
+        return circuit_twins(self.classical, self.layout == "tree" and self.entangle)
+
+    def get_extra_state(self) -> Tensor:
+        return self.graph.encode()
+
+    def set_extra_state(self, state: Tensor) -> None:
+        if (graph := Graph.decode(state)) != self.graph:
+            with torch.random.fork_rng([]):
+                self.lay_out(graph)
