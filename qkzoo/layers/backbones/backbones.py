@@ -50,8 +50,8 @@ class Backbones(nn.Module):
         self.networks = nn.ModuleList(members if merged is None else [merged])
         if merged is not None:
             self._member_keys = dict(zip(merged.state_dict(), members[0].state_dict(), strict=True))
-            self.register_state_dict_post_hook(_split_members)
-            self.register_load_state_dict_pre_hook(_join_members)
+            nn.Module.register_state_dict_post_hook(self, _split_members)
+            nn.Module.register_load_state_dict_pre_hook(self, _join_members)
 
     @classmethod
     def from_modules(cls, members: Sequence[nn.Module], input_shape: Sequence[int]) -> "Backbones":
@@ -67,7 +67,7 @@ class Backbones(nn.Module):
         if hasattr(first, "forward_features") and getattr(first, "output_fmt", "NCHW") == "NCHW":
             maps = self._run(self._checked(images), lambda network: network.forward_features)
             if maps.ndim == 4:
-                return maps.unflatten(1, (self.count, -1))
+                return torch.unflatten(maps, 1, (self.count, -1))
         raise ValueError(f"backbone {type(first).__name__} has no feature maps; choose a CNN")
 
     def pool(self, maps: Tensor) -> Tensor:

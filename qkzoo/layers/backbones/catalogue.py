@@ -65,7 +65,7 @@ def _timm_options(name: str, shape: tuple[int, ...], pretrained: bool) -> dict[s
 
 
 def _warn_of_unseen_pixels(name: str, network: nn.Module, shape: tuple[int, ...]) -> None:
-    from timm.layers import PatchEmbed
+    from timm.layers.patch_embed import PatchEmbed
 
     embedding = getattr(network, "patch_embed", None)
     if isinstance(embedding, PatchEmbed) and embedding.strict_img_size:

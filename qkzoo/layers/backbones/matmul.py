@@ -4,19 +4,22 @@ numba cannot keep a tile of sums in vector registers by itself, so this file add
 ``LANES`` floats. LLVM maps it onto whatever registers the processor has.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from qkzoo.jit import compiled
 from qkzoo.layers.backbones.memory import Array
 
 LANES = 16  # columns of a tile; its six rows then take 12 of AVX2's 16 registers
-ZERO, ONE = np.float32([0, 1])
+ZERO, ONE = np.float32(0), np.float32(1)
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 @compiled
@@ -55,7 +58,7 @@ def multiply(a: Array, b: Array, c: Array, depth: int, columns: int, accumulate:
                     _store(c, row, column, _fma(_splat(ONE), total, before))
 
 
-class _LanesType(types.Type):
+class _LanesType(types.Type):  # type: ignore[misc]  # numba is untyped
     """numba's name for ``_VECTOR``."""
 
 

@@ -19,8 +19,8 @@ ACTIVATIONS: dict[type, int] = {
     nn.Hardswish: HARDSWISH,
 }
 
-ZERO, THIRD, HALF, ONE, SIX = np.float32([0, 1 / 3, 1 / 2, 1, 6])
-SIXTH, THREE = np.float32([1 / 6, 3])
+# A Python number would promote the arithmetic to float64, at half the speed.
+ZERO, SIXTH, THIRD, HALF, ONE, THREE, SIX = map(np.float32, [0, 1 / 6, 1 / 3, 1 / 2, 1, 3, 6])
 BLOCK = 4096  # Sums run in float32 within a block of this many values, and in float64 across.
 
 
@@ -115,9 +115,10 @@ def _moments(x: Array) -> tuple[float, float]:
         for i in range(len(block)):
             residue += block[i] - centre
             spread += (block[i] - centre) * (block[i] - centre)
-        shift, share = centre + residue / len(block) - mean, len(block) / (start + len(block))
+        shift = float(centre) + float(residue) / len(block) - mean
+        share = len(block) / (start + len(block))
         mean += shift * share
-        squares += spread + shift * shift * start * share
+        squares += float(spread) + shift * shift * start * share
     return mean, squares / len(x)
 
 
@@ -141,8 +142,8 @@ def _through_activation(
             block_total += dz
             block_moment += dz * centred
             dx[i] = dz * scale
-        total += block_total
-        moment += block_moment
+        total += float(block_total)
+        moment += float(block_moment)
     return total, moment
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
+from torch.jit._trace import is_tracing
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from qkzoo.jit import Kernel, compiled
@@ -37,7 +38,7 @@ class Operation(Protocol):
 
 def kernels_apply(x: Tensor, weight: Tensor | None = None) -> bool:
     """Whether this is float32 on the CPU, and no tracer needs to see what happens to it."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
+    if torch.compiler.is_compiling() or is_tracing() or is_in_torch_dispatch_mode():
         return False
     single = x.dtype == torch.float32 and (weight is None or weight.dtype == torch.float32)
     return single and x.is_cpu and x.numel() > 0

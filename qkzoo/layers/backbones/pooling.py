@@ -10,7 +10,7 @@ from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients, launch, planes
 from qkzoo.layers.backbones.windows import Sweep, runs
 
-ZERO, NAN = np.float32([0, np.nan])
+ZERO, NAN = np.float32(0), np.float32(np.nan)
 
 
 @dataclass(frozen=True)

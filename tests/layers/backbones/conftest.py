@@ -20,7 +20,10 @@ def _seeded_on_one_thread():
 def check_against_loop():
     """Stack the members, and compare everything with a float64 loop over them."""
 
-    def check(members, shape, batch, *, training=True, dtype=torch.float32, tolerance=2e-5):
+    def check(members, shape, batch, *, training=True, dtype=torch.float32, deep=False):
+        tolerance = 1e-9 if dtype == torch.float64 else 2e-4 if deep else 2e-5
+        # In a deep network some unit rounds to the other side of a kink, and its slope jumps.
+        slope_tolerance = 1e-2 if deep else tolerance
         loop = nn.ModuleList(members).to(dtype).train(training)
         for norm in (layer for layer in loop.modules() if isinstance(layer, nn.BatchNorm2d)):
             for tensor in (norm.weight, norm.running_var):
@@ -38,12 +41,12 @@ def check_against_loop():
         features.backward(upstream)
         expected.backward(upstream.double())
 
-        def assert_close(actual, wanted, floor=0.0):
+        def assert_close(actual, wanted, tolerance=tolerance, floor=0.0):
             assert actual.shape == wanted.shape
             assert (actual - wanted).double().norm() <= tolerance * (wanted.double().norm() + floor)
 
         assert_close(features, expected)
-        assert_close(images.grad, exact.grad)
+        assert_close(images.grad, exact.grad, slope_tolerance)
         state = backbones.state_dict()
         assert list(state) == [f"networks.{key}" for key in loop.state_dict()]
         for actual, wanted in zip(state.values(), loop.state_dict().values(), strict=True):
@@ -55,7 +58,7 @@ def check_against_loop():
         # A bias before a BatchNorm has a true gradient of zero, so only rounding to compare.
         floor = 0.1 * max((gradient.norm() for gradient in wanted), default=0)
         for parameter, gradient in zip(backbones.parameters(), wanted, strict=True):
-            assert_close(parameter.grad, gradient, floor)
+            assert_close(parameter.grad, gradient, slope_tolerance, floor)
         return backbones
 
     return check

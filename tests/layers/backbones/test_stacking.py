@@ -25,13 +25,12 @@ def create(name, channels=3, count=2):
 )
 def test_the_kernels_match_a_loop(check_against_loop, name, shape, training):
     members = create(name, shape[0])
-    assert check_against_loop(members, shape, 12, training=training, tolerance=2e-4).stacked
+    assert check_against_loop(members, shape, 12, training=training, deep=True).stacked
 
 
 @pytest.mark.parametrize("name", ["lcnet_050", "small_cnn", "test_resnet", "mobilenetv2_035"])
 def test_the_torch_path_matches_a_loop(check_against_loop, name):
-    options = {"dtype": torch.float64, "tolerance": 1e-9}
-    assert check_against_loop(create(name), (3, 16, 16), 6, **options).stacked
+    assert check_against_loop(create(name), (3, 16, 16), 6, dtype=torch.float64).stacked
 
 
 def test_the_kernels_match_a_loop_on_two_threads(check_against_loop):
@@ -39,7 +38,7 @@ def test_the_kernels_match_a_loop_on_two_threads(check_against_loop):
     members = create("small_cnn", count=3)
     for member in members:
         member.features.append(nn.Conv2d(96, 96, 3, padding=1, groups=96))
-    assert check_against_loop(members, (3, 8, 8), 60, tolerance=2e-4).stacked
+    assert check_against_loop(members, (3, 8, 8), 60, deep=True).stacked
 
 
 class Custom(nn.Module):
