@@ -2,7 +2,7 @@
 
     python benchmarks/circuits.py [layers] [tensorcircuit] [noise] [jet] [families] [noisy-families]
 
-With no argument every table is run, which takes about ten minutes, nearly all of it the peers'.
+With no argument every table is run, which takes about five minutes, nearly all of it the peers'.
 """
 
 import sys
@@ -20,7 +20,9 @@ OPTIONS = {"lightning.qubit": {"diff_method": "adjoint", "device_vjp": True}}
 
 def step(layer, inputs):
     layer.zero_grad()
-    layer(inputs).sum().backward()
+    outputs = layer(inputs)
+    outputs.sum().backward()
+    return outputs.detach()
 
 
 def pair(circuit, shapes, device):
@@ -33,17 +35,15 @@ def pair(circuit, shapes, device):
     return theirs, ours
 
 
-def race(case, circuit, shapes, inputs, devices, target, seconds=0.6):
+def race(case, circuit, shapes, inputs, devices, target, seconds=0.6, piece=None):
     """Print our time beside that of the fastest device, having checked that the numbers agree."""
     times = {}
     for device in devices:
         theirs, ours = pair(circuit, shapes, device)
         start = time.perf_counter()
-        expected = theirs(inputs)
-        expected.sum().backward()
+        expected = torch.cat([step(theirs, part) for part in inputs.split(piece or len(inputs))])
         once = time.perf_counter() - start
         torch.testing.assert_close(ours(inputs), expected, atol=1e-4, rtol=1e-4)
-        del expected
         calls = [partial(step, layer, inputs) for layer in (theirs, ours)]
         if once > 1 or any(once > 3 * best for best, _ in times.values()):
             times[device] = [once, *side_by_side(calls[1], seconds=seconds / 2)]  # once is enough
@@ -165,7 +165,8 @@ def noise():
     header("The same, with depolarising and phase damping after each layer")
     for batch, target in [(8, 400), (64, 3000)]:
         shapes, inputs = {"weights": (10, 8, 3)}, torch.rand(batch, 8)
-        race(f"batch {batch}", variant(noisy=True), shapes, inputs, ["default.mixed"], target)
+        # default.mixed keeps every density matrix for its backward pass, so it gets 8 at a time.
+        race(f"batch {batch}", variant(noisy=True), shapes, inputs, ["default.mixed"], target, 2, 8)
 
 
 def jets():

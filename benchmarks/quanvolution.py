@@ -2,8 +2,8 @@
 
     python benchmarks/quanvolution.py
 
-default.qubit would need over 2 GB for each state of the whole XYW9 batch, and is faster in
-small pieces, so it gets one image a call.
+default.qubit gets the batch in pieces of whichever size suits it best. For XYW9, whose whole batch
+would be 2 GB for each state, it is timed on 16 of the images, and that time is multiplied by 8.
 """
 
 import time
@@ -28,13 +28,13 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     images = torch.rand(128, 3, 28, 28)
     header("Quanvolution, batch 128")
-    for name, pieces, target in [("XYW4", [1, 8, 128], 200), ("XYW9", [1], 2000)]:
+    for name, count, pieces, target in [("XYW4", 128, [8, 32, 128], 200), ("XYW9", 16, [1], 2000)]:
         layer, times = Quanvolution(name), {}
         for piece in pieces:
             start = time.perf_counter()
-            expected = torch.cat([broadcast(layer, part) for part in images.split(piece)])
-            times[piece] = time.perf_counter() - start
-        torch.testing.assert_close(layer(images), expected.float(), atol=1e-5, rtol=0)
+            expected = torch.cat([broadcast(layer, part) for part in images[:count].split(piece)])
+            times[piece] = (time.perf_counter() - start) * len(images) / count
+        torch.testing.assert_close(layer(images[:count]), expected.float(), atol=1e-5, rtol=0)
         (ours,) = side_by_side(lambda layer=layer: layer(images))
         best = min(times, key=times.get)
         row(name, f"default.qubit, {best} a call", times[best], ours, target)

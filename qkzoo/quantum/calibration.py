@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import reduce
 from importlib.resources import files
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import yaml
 
-from qkzoo.quantum.circuit import PAULIS, Array, transfer_matrix
+from qkzoo.quantum.circuit import Array, pauli_basis, transfer_matrix
 
 DEVICES = ("manila",)
 
@@ -64,7 +62,7 @@ class Calibration:
         fidelity = (size * process + 1) / (size + 1)  # averaged over pure states
         strength = size * max(0, error - (1 - fidelity)) / (size * fidelity - 1 + 1e-300)
         share = min(strength / size**2, 1 / (size**2 - 1))  # of each Pauli error
-        identity, *errors = (reduce(np.kron, p) for p in product(PAULIS, repeat=len(wires)))
+        identity, *errors = pauli_basis(len(wires))
         unharmed = np.sqrt(max(0, 1 - share * len(errors))) * identity
         return [unharmed, *(np.sqrt(share) * pauli for pauli in errors)], relaxations
 

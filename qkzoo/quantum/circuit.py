@@ -152,11 +152,17 @@ def light_cone(gates: Sequence[Gate], wires: Iterable[int]) -> list[Gate]:
     return kept[::-1]
 
 
+@cache
+def pauli_basis(wires: int) -> Array:
+    """Return the matrices of all words, (4^wires, 2^wires, 2^wires), the identity first."""
+    return np.array([reduce(np.kron, letters) for letters in product(PAULIS, repeat=wires)])
+
+
 def transfer_matrix(kraus: Iterable[Array]) -> Array:
     """Return R[p, q] = tr(P E(Q)) / 2^n for the map E with these Kraus operators."""
     operators = np.array(list(kraus), dtype=complex)
     size = operators.shape[-1]
-    basis = np.array([reduce(np.kron, p) for p in product(PAULIS, repeat=size.bit_length() - 1)])
+    basis = pauli_basis(size.bit_length() - 1)
     images = sum(k @ basis @ k.conj().T for k in operators)
     matrix: Array = np.einsum("pij,qji->pq", basis, images).real / size
     return matrix

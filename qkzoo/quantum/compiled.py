@@ -1,5 +1,6 @@
 """A traced circuit, run by whichever engine is cheapest for the batch."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -23,13 +24,16 @@ def engines_for(circuit: Circuit) -> list[Engine]:
     """Return each engine that can run the circuit, whether or not it fits in memory."""
     gates = light_cone(circuit.gates, circuit.measured)
     engines: list[Engine] = []
+    rival = math.inf
     if all(isinstance(gate, Rotation | CNOT) for gate in gates):
         engines.append(StateVector(circuit))
+        if fits(8 * engines[0].entries, CPU):
+            rival = engines[0].time(1)
         # In the Pauli basis, a gate under k controls is 2^k rotations.
         if any(isinstance(gate, Rotation) and len(gate.controls) > 6 for gate in gates):
             return engines
     if circuit.outputs <= _MOST_PAULI_OUTPUTS:
-        return [*engines, *pauli_plans(circuit)]
+        return [*engines, *pauli_plans(circuit, rival)]
     if not engines:
         raise MemoryError(
             f"with noise, {circuit.outputs} outputs are too many; measure fewer wires"

@@ -122,6 +122,9 @@ class QuantumLayer(nn.Module):
         self._backend = backend
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+            result: Tensor = torch.compiler.disable(self.forward)(inputs)  # compiled already
+            return result
         device = inputs.device.type
         if torch.is_autocast_enabled(device if device != "meta" else "cpu"):
             with torch.autocast(device, enabled=False):

@@ -85,7 +85,8 @@ class Lowering:
                 self._require(given * (given - 1) == 0, f"{op.name} takes only zeros and ones")
             self.recorder.truncated.clear()
             for wire, bit in zip(self._numbers(op.wires), bits, strict=True):
-                yield from self._turn(((wire, Y),), bit, np.pi, controls)
+                yield from self._turn(((wire, X),), bit, np.pi, controls)
+                yield from self._turn((), bit, -np.pi, controls)  # X = i RX(pi)
         elif isinstance(op, qml.ops.Controlled):
             added = self._numbers(op.control_wires)
             zeros = [wire for wire, one in zip(added, op.control_values, strict=True) if not one]

@@ -4,7 +4,6 @@ Every number gets an id. Ids are kept for each storage, so views and in-place wr
 rules of their own: a tensor's ids are the same strided view of its storage's ids.
 """
 
-import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -67,7 +66,7 @@ class Recorder(TorchDispatchMode):
         self._unchecked: Any = None
         self._firsts: list[int] = []
         self._storages: dict[int, tuple[Tensor, Array]] = {}  # -1 marks a constant element
-        self._seen: dict[int, weakref.ref[Tensor]] = {}
+        self.constant_tensors: dict[int, Tensor] = {}  # by their Python id
         for tensor in [inputs, *weights]:
             self._assign(tensor, self._add(tensor.numel(), batched=tensor is inputs))
         self.arguments = len(self.nodes)
@@ -124,15 +123,12 @@ class Recorder(TorchDispatchMode):
         return [self.nodes[i - 1] for i in np.unique(np.searchsorted(self._firsts, ids, "right"))]
 
     def note(self, tensor: Tensor) -> None:
-        """Remember a tensor from outside whose value the trace depends on."""
+        """Remember an untraced tensor whose value the trace depends on."""
         if tensor.requires_grad:
             self.problem = self.problem or _CAPTURES
         base = tensor if tensor._base is None else tensor._base
         if not base.is_inference():
-            self._seen[id(base)] = weakref.ref(base)
-
-    def captured(self) -> list[weakref.ref[Tensor]]:
-        return [reference for reference in self._seen.values() if reference() is not None]
+            self.constant_tensors[id(base)] = base
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

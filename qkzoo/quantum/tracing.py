@@ -84,7 +84,7 @@ def trace(source: Source, signature: Signature, noise: Noise) -> Trace:
         shape = sample_shape(source, signature)
         try:
             first, recorder, _ = _record(source, signature, shape, noise, seed=0)
-            second, _, samples = _record(source, signature, shape, noise, seed=1)
+            second, again, samples = _record(source, signature, shape, noise, seed=1)
             inputs, weights = signature.example(seed=1)
             batched, shared, *_ = first.values(inputs[None], list(weights.values()))
         except (UncompilableError, ValueError, MemoryError):
@@ -97,10 +97,11 @@ def trace(source: Source, signature: Signature, noise: Noise) -> Trace:
         computed = [columns[column] * scale + offset for _, column, scale, offset in samples]
         if not np.allclose(computed, [s[0] for s in samples], 1e-3, 1e-4, equal_nan=True):
             raise UncompilableError("computes an angle in a way that cannot be traced")
-        captured = recorder.captured()
-        del recorder  # the tensors that die with it were temporary
-        alive = [(ref, tensor._version) for ref in captured if (tensor := ref()) is not None]
-        return replace(first, captured=alive)
+        # A tensor that both runs used was not made by the function.
+        outside = [
+            t for key, t in recorder.constant_tensors.items() if key in again.constant_tensors
+        ]
+        return replace(first, captured=[(weakref.ref(t), t._version) for t in outside])
 
 
 def sample_shape(source: Source, signature: Signature) -> tuple[int, ...]:

@@ -95,6 +95,7 @@ OPERATIONS = {
     "ctrl of a phase": lambda x, w: qml.ctrl(qml.GlobalPhase(w[0]), [0, 1]),
     "pow": lambda x, w: (qml.pow(qml.RX(w[0], 0), 3), qml.X(1) ** 0.3, qml.CNOT([1, 2]) ** 0.5),
     "prod": lambda x, w: qml.prod(qml.RX(w[0], 0), qml.CRY(x[0], [0, 1])),
+    "BasisState in mid-circuit": lambda x, w: qml.BasisState(x > 0.5, WIRES),
     "idle": lambda x, w: (qml.Barrier(), qml.Identity(0), qml.GlobalPhase(w[0])),
 }
 

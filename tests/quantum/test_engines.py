@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 
 import numpy as np
 import pennylane as qml
@@ -12,6 +13,7 @@ from scipy.stats import unitary_group
 from qkzoo.quantum import QuantumLayer, compiled
 from qkzoo.quantum.engines import simulator, statevector
 from qkzoo.quantum.engines.contraction import Contraction
+from qkzoo.quantum.engines.pauli import pauli_plans
 from qkzoo.quantum.engines.statevector import StateVector
 from qkzoo.quantum.engines.sweeps import plan_sweeps
 
@@ -82,7 +84,9 @@ def random_circuit(seed, wires, length, noisy):
 def each_engine(layer, inputs):
     """Make the layer run on each engine that fits, in turn."""
     runner = layer._runner(inputs)
-    for engine in runner.engines:
+    circuit = runner.trace.circuit
+    ideal = [engine for engine in runner.engines if isinstance(engine, StateVector)]
+    for engine in [*ideal, *pauli_plans(circuit, math.inf)]:
         if engine.time(len(inputs)) < 1e8:
             runner.engines = [engine]
             yield runner
@@ -136,6 +140,37 @@ def test_a_stretch_of_diagonal_gates_is_one_pass(wires, oracle, assert_close, mo
     assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, False).sweeps) < 3 * wires
 
 
+@pytest.mark.parametrize("prepared", [False, True])
+def test_every_pauli_plan_is_exact_on_a_noisy_chain(prepared, oracle, assert_close, monkeypatch):
+    def circuit(inputs, weights):
+        if prepared:
+            qml.AmplitudeEmbedding(inputs, [0, 1], normalize=True)
+        qml.AngleEmbedding(inputs, range(1, 5), "Y")
+        for wire in range(4):
+            qml.IsingXX(weights[wire], [wire, wire + 1])
+            qml.AmplitudeDamping(weights[4 + wire].sigmoid(), wire)
+        return [qml.expval(qml.Z(wire)) for wire in range(5)]
+
+    check_everywhere(circuit, "default.mixed", 2, oracle, assert_close, monkeypatch)
+    layer = QuantumLayer(circuit, {"weights": WEIGHTS})
+    assert len(layer._runner(torch.rand(1, FEATURES)).engines) == 3
+
+
+def test_state_vector_memory_does_not_grow_with_depth():
+    def circuit(inputs, weights):
+        qml.StronglyEntanglingLayers(weights, range(10))
+        qml.AngleEmbedding(inputs, range(10))
+        return qml.probs(range(10))
+
+    def saved(depth):
+        layer, sizes = QuantumLayer(circuit, {"weights": (depth, 10, 3)}), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), id):
+            layer(torch.rand(8, 10))
+        return sum(sizes) - layer.weights.numel()
+
+    assert saved(2) == saved(20) > 8 * 2**10
+
+
 @pytest.fixture
 def two_threads():
     threads = torch.get_num_threads()
@@ -172,7 +207,7 @@ def test_threads_share_tiles_and_networks(oracle, assert_close, monkeypatch):
 def test_a_batch_too_large_to_keep_is_recomputed(backend, assert_matches, monkeypatch):
     monkeypatch.setattr(simulator, "CHUNK_BYTES", 100)
     monkeypatch.setattr(statevector, "CHUNK_BYTES", 100)
-    monkeypatch.setattr(compiled, "pauli_plans", lambda circuit: [])
+    monkeypatch.setattr(compiled, "pauli_plans", lambda *_: [])
     circuit = random_circuit(4, wires=4, length=10, noisy=False)
     layer = QuantumLayer(circuit, {"weights": WEIGHTS}, backend=backend)
     assert_matches(layer, torch.rand(10, FEATURES))

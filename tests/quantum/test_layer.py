@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from qkzoo.quantum import FallbackWarning, QuantumLayer
+from qkzoo.quantum.engines import simulator
 
 pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
 
@@ -37,6 +38,13 @@ def returning(measure, device="default.qubit", **options):
         return measure()
 
     return qml.QNode(function, qml.device(device, **options))
+
+
+class Faulty(qml.devices.DefaultQubit):
+    name = "vendor.faulty"
+
+    def execute(self, circuits, execution_config=None):
+        return tuple(0.9 * result for result in super().execute(circuits, execution_config))
 
 
 class Model(nn.Module):
@@ -177,6 +185,12 @@ def test_second_derivatives_are_right(noise):
     assert torch.autograd.gradgradcheck(function, (inputs, layer.bias), fast_mode=True)
 
 
+def test_torch_compile_leaves_the_layer_to_its_kernels(layer):
+    inputs = torch.rand(2, 3)
+    compiled = torch.compile(nn.Sequential(nn.Tanh(), layer), backend="eager")
+    assert compiled(inputs).equal(layer(inputs.tanh()))
+
+
 def test_jacobians_agree_however_they_are_taken(layer):
     inputs = torch.rand(2, 3)
     forward = torch.func.jacfwd(layer)(inputs)
@@ -229,7 +243,7 @@ def test_a_transform_of_the_qnode_is_applied():
             "transform",
         ),
         (
-            returning(lambda: qml.expval(qml.Z(0)), "default.mixed", readout_prob=0.2),
+            qml.QNode(returning(qml.probs).func, Faulty()),
             "noise of its own",
         ),
         (returning(lambda: qml.purity([0])), "PurityMP"),
@@ -301,6 +315,17 @@ def test_a_circuit_too_large_for_memory_is_refused_with_the_estimate(backend):
 
     with pytest.raises(MemoryError, match=r"needs about \S+ GiB"):
         QuantumLayer(wide, {"weights": (6, 44, 3)}, backend=backend)(torch.rand(1))
+
+
+def test_a_noisy_circuit_too_deep_to_train_is_refused_before_it_runs(monkeypatch):
+    def deep(inputs, weights):
+        qml.BasicEntanglerLayers(weights * inputs, range(12))
+        return qml.expval(qml.Z(0))
+
+    layer = QuantumLayer(deep, {"weights": (60, 12)}, noise={"layer": {"bit_flip": 0.1}})
+    monkeypatch.setattr(simulator, "memory_of", lambda device: 2**34)
+    with pytest.raises(MemoryError, match="GiB"):
+        layer(torch.rand(1))
 
 
 def embedding(template, **options):

@@ -26,7 +26,8 @@ class Contraction(Simulator):
         self.outputs = sum(network.outputs for network in networks)
         self.cost = sum(network.cost for network in networks)
         self.largest = max(max(network.sizes) for network in networks)
-        self.entries = 16 * self.largest  # the working tensors and a few gathers' tables
+        self.entries = 64 * self.largest  # the working tensors, and the gathers' tables
+        self.kept_entries = max(network.kept_entries for network in networks)
         self.runs = [e.run for n in networks for e in n.events if isinstance(e, Transfer)]
         self._plans: dict[tuple[bool, Any], tuple[kernel.Steps, int]] = {}
 
@@ -34,13 +35,13 @@ class Contraction(Simulator):
         return self.largest >= _WIDE_ENTRIES or (self.largest >= 4**4 and samples <= 2)
 
     def launch(self, batch: Batch, kept: Array | None, keep: bool) -> Array | None:
+        itemsize, tiles = batch.shared.itemsize, count_tiles(batch)
+        if keep:  # refuse now, rather than after planning and a forward pass
+            affordable(1, (self.entries + self.kept_entries) * itemsize)
         key = (not batch.step, batch.shared.dtype)
         if key not in self._plans:
             self._plans[key] = self._plan(*key)
         plan, training = self._plans[key]
-        itemsize, tiles = batch.shared.itemsize, count_tiles(batch)
-        if keep:
-            affordable(1, training * itemsize)  # refuse now, rather than after the forward pass
         by_network = tiles == 1 and not batch.batched.size and not batch.start.size
         workers = min(batch.workers, len(self.networks) if by_network else tiles)
         if kept is not None and len(kept) == workers:

@@ -70,6 +70,12 @@ class Network:
             live.append(live[-1] + joins - isinstance(event, Leave))
         return [4.0 ** min(wires, 250) for wires in live]
 
+    @property
+    def kept_entries(self) -> float:
+        """How much a backward pass must keep: the input of each run that has a gradient."""
+        before = zip(self.events, self.sizes, strict=False)
+        return sum(size for e, size in before if isinstance(e, Transfer) and e.run.varies)
+
     @cached_property
     def cost(self) -> float:
         """Rough nanoseconds a sample, forward and backward."""

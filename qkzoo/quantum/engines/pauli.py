@@ -24,7 +24,8 @@ from qkzoo.quantum.engines.contraction import Contraction
 from qkzoo.quantum.engines.network import Network
 
 _WIDEST = 15  # wires of a tensor that is held whole; more fit in no memory
-_MOST_NETWORKS = 4096
+_MOST_WORDS = 256  # that are carried back one by one
+_MATMUL_NANOSECONDS = 0.1  # an entry and sample
 # Takes (rho_00, rho_01, rho_10, rho_11) to the traces with I, X, iY and Z, which are real.
 _TRACES = Constant([[1.0, 0, 0, 1], [0, 1, 1, 0], [0, -1, 1, 0], [1, 0, 0, -1]])
 _OUTCOMES = Constant([[0.5, 0.5], [0.5, -0.5]])  # from the means of I and Z to probabilities
@@ -115,7 +116,7 @@ class Heisenberg(Pauli):
         self.entries = self.heads.entries + self.tails.entries + 8 * self.tails.outputs
 
     def time(self, samples: int) -> float:
-        each = self.heads.cost + 6 * self.heads.outputs + 0.1 * self.tails.outputs
+        each = self.heads.cost + 6 * self.heads.outputs + _MATMUL_NANOSECONDS * self.tails.outputs
         return 300_000 + 3 * self.tails.cost + samples * each
 
     def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
@@ -123,16 +124,25 @@ class Heisenberg(Pauli):
         nothing = shared.new_zeros(1, self.circuit.batched)
         words = self.tails(nothing, shared, nothing[:, :0], portable)
         partial = left @ words.view(-1, *self.sizes).transpose(0, 1).flatten(1)
-        return (torch.unflatten(partial, 1, (-1, self.sizes[1])) * right[:, None]).sum(2)
+        return torch.sum(partial.unflatten(1, (-1, self.sizes[1])) * right[:, None], dim=2)
 
 
-def pauli_plans(circuit: Circuit) -> Iterator[Pauli]:
-    """Yield the ways to run a circuit: all words in one pass, each alone, or backwards."""
+def pauli_plans(circuit: Circuit, rival: float) -> Iterator[Pauli]:
+    """Yield the ways to run a circuit: all words in one pass, each alone, or backwards.
+
+    Planning a way stops once it costs more for each sample than ``rival``, or than the first way.
+    """
     gates = list(without_controls(light_cone(circuit.gates, circuit.measured)))
     words = _all_words(circuit)
-    yield PerSample(circuit, [_together(circuit, gates, words)])
-    if 1 < len(words) <= _MOST_NETWORKS:
-        yield PerSample(circuit, [_together(circuit, gates, [word]) for word in words])
+    together = _together(circuit, gates, words)
+    yield PerSample(circuit, [together])
+    networks, cost, rival = [], 0.0, min(rival, together.cost)
+    for word in words if len(words) > 1 else []:
+        networks.append(_together(circuit, gates, [word]))
+        if (cost := cost + networks[-1].cost) > rival:
+            break
+    if networks and cost <= rival:
+        yield PerSample(circuit, networks)
     head, tail, blocked = [], [], set[int]()
     for gate in reversed(gates):
         if circuit.per_sample([gate]) or not blocked.isdisjoint(gate.wires):
@@ -141,7 +151,8 @@ def pauli_plans(circuit: Circuit) -> Iterator[Pauli]:
         else:
             tail.append(gate)
     cut = circuit.measured.union(*(gate.wires for gate in tail))
-    if tail and len(cut) <= _WIDEST and len(words) <= _MOST_NETWORKS // 16:
+    small = len(cut) <= _WIDEST and len(words) <= _MOST_WORDS
+    if tail and small and _MATMUL_NANOSECONDS * len(words) * 4 ** len(cut) < rival:
         yield Heisenberg(circuit, head[::-1], tail[::-1], cut)
 
 
