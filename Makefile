@@ -4,8 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/.installed
-	$(BIN)/qkzoo cv --config digits/baseline
-	$(BIN)/qkzoo cv --config digits/hnn-qc5
+	$(BIN)/qkzoo compare digits/cnn digits/kan digits/qcnn digits/hqkan --data.repeats 1
 
 test: .venv/.installed-dev
 	$(BIN)/pytest

@@ -31,7 +31,7 @@ class Size:
 class StoredExhibit:
     title: str
     text: str
-    png: Path | None  # beside a PDF of the same name
+    svg: Path | None  # beside a PDF of the same name
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,9 +138,9 @@ class Model:
     def exhibits(self) -> list[StoredExhibit]:
         """Return what explains the first fold's model."""
         folder = self.fits[0].folder
-        files = {file.stem: file for file in (folder / EXHIBITS).glob("*.png")}
+        files = {file.stem: file for file in (folder / EXHIBITS).glob("*.svg")}
         listed = read_json(folder / MODEL_FILE).get("exhibits", {})
-        return [StoredExhibit(**each, png=files.get(name)) for name, each in listed.items()]
+        return [StoredExhibit(**each, svg=files.get(name)) for name, each in listed.items()]
 
     def scores(self, metric: str) -> Array:
         """Return each fold's test score, or NaN where it is undefined."""

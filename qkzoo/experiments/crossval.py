@@ -10,6 +10,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from qkzoo.config import Config, instantiate
 from qkzoo.experiments.folders import Results, claimed, read_results
+from qkzoo.experiments.score_table import join_tables
 from qkzoo.experiments.stages import run
 from qkzoo.experiments.training import Job
 from qkzoo.files import write_json
@@ -50,6 +51,7 @@ def collect(config: Config, folder: Path, done: Mapping[int, Results]) -> Result
     finished = [r for k in folds if (r := done.get(k) or read_results(folder / f"fold-{k}"))]
     results = summarize(finished)
     if len(finished) == len(folds):
+        join_tables(folder)
         rank_zero_only(write_json)(folder / "metrics.json", results)
     return results
 

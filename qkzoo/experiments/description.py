@@ -27,11 +27,14 @@ def write_description(
     description = {"size": asdict(measure_size(model, inputs))}
     write_json(folder / MODEL_FILE, description)
     if exhibits:
+        from qkzoo.analysis.report.style import render, write_bytes
         from qkzoo.experiments.explain import explain
 
         drawn = explain(model, _data(checkpoint, job or Job()), quick=True)
         for name, exhibit in drawn.items():
-            exhibit.write(folder / EXHIBITS, name)
+            if exhibit.figure is not None:
+                for kind, content in zip(("svg", "pdf"), render(exhibit.figure), strict=True):
+                    write_bytes(folder / EXHIBITS / f"{name}.{kind}", content)
         description["exhibits"] = {
             name: {"title": exhibit.title, "text": exhibit.text} for name, exhibit in drawn.items()
         }

@@ -110,6 +110,7 @@ class Runner:
             (k, fold)
             for k, fold in fits
             if read_results(self.folder / entries[k].folder / f"fold-{fold}") is None
+            or entries[k].config["rescore"]  # That comes after the results, and may be missing.
         ]
         tasks = (task for task in pending if not entries[task[0]].failure)
         outcomes = run_tasks(partial(self._fit, entries), tasks, min(self.workers, len(pending)))

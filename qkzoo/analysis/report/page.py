@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from qkzoo.analysis import tables
 from qkzoo.analysis.comparison import Design, Family, design_of
-from qkzoo.analysis.report import curves, scores
-from qkzoo.analysis.report.style import WIDTH, drawn, render, styled
+from qkzoo.analysis.report import curves, scores, tagging
+from qkzoo.analysis.report.style import WIDTH, drawn, render, styled, write_bytes
 from qkzoo.analysis.study import METRICS, Study, slug, unique
-from qkzoo.files import atomic, write_text
+from qkzoo.files import write_text
 
 PAGE = "report.html"
 _MARK = b'<meta name="generator" content="qkzoo">'
@@ -74,8 +74,7 @@ def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path
     tables.write_tables(study, families, folder)
     for picture in (*pictures, *(each for group in explained.values() for each in group)):
         if picture.pdf:
-            with atomic(folder / "figures" / f"{picture.name}.pdf") as scratch:
-                scratch.write_bytes(picture.pdf)
+            write_bytes(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
     return folder / PAGE
 
 
@@ -111,6 +110,12 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
         ),
         ("roc", "ROC on test", roc + averaged, curves.roc_curves(study)),
         (
+            "rejection",
+            "Background rejection on test",
+            "One over the share of the background that passes; dotted is chance." + averaged,
+            tagging.rejection_curves(study),
+        ),
+        (
             "folds",
             "Spread over the folds",
             "A dot for each fold, at the same height in every row, and a bar at their mean.",
@@ -141,12 +146,18 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
             "Each with its own 95% interval, coloured by the verdict after Holm's correction.",
             scores.differences(study, families),
         ),
+        (
+            "importances",
+            "Feature importances",
+            "A forest's importances and an unpruned KAN's attribution, on training data.",
+            tagging.importances(study),
+        ),
     ]
     for name, title, caption, figure in figures:
         if figure is not None:
             svg, pdf = render(figure)
             narrow = figure.get_figwidth() < 0.55 * WIDTH
-            yield Picture(name, title, caption, _url("svg+xml", svg), pdf, narrow)
+            yield Picture(name, title, caption, _url(svg), pdf, narrow)
 
 
 def _explanations(study: Study) -> dict[str, list[Picture]]:
@@ -157,16 +168,16 @@ def _explanations(study: Study) -> dict[str, list[Picture]]:
         owners.add(owner := unique(slug(model.name), owners, "-"))
         for exhibit in model.exhibits():
             picture = Picture("", exhibit.title, exhibit.text)
-            if png := exhibit.png:
-                name = f"{owner if len(study.models) > 1 else 'explain'}-{png.stem}"
-                source, pdf = _url("png", png.read_bytes()), png.with_suffix(".pdf").read_bytes()
+            if svg := exhibit.svg:
+                name = f"{owner if len(study.models) > 1 else 'explain'}-{svg.stem}"
+                source, pdf = _url(svg.read_bytes()), svg.with_suffix(".pdf").read_bytes()
                 picture = replace(picture, name=name, source=source, pdf=pdf)
             explained.setdefault(model.name, []).append(picture)
     return explained
 
 
-def _url(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+def _url(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def _bars(family: Family) -> list[Bar]:

@@ -3,10 +3,11 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -16,6 +17,7 @@ from matplotlib.lines import Line2D
 
 from qkzoo.analysis.runs import Model
 from qkzoo.analysis.study import Study
+from qkzoo.files import atomic
 
 INK, MUTED, FAINT = "#1c2330", "#667085", "#e4e7ec"
 # Okabe and Ito's colours, which the colour-blind can tell apart, and four more.
@@ -42,11 +44,13 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "grid.color": FAINT,
     "legend.frameon": False,
-    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "qkzoo",
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), MUTED),
+}
+_FILES = {
+    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
+    "svg.fonttype": "none",  # The browser draws the text, and has fonts for every script.
+    "svg.hashsalt": "qkzoo",
 }
 
 
@@ -69,13 +73,9 @@ class Trace:
         }
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    """Figures are made and saved within this, since matplotlib makes its ticks late."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        # The page's text is drawn by the browser, which has the fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
+def styled() -> AbstractContextManager[None]:
+    """Figures are made and rendered within this, since matplotlib makes its ticks late."""
+    return matplotlib.rc_context(_STYLE)  # type: ignore[arg-type]
 
 
 def drawn(models: Sequence[Model]) -> list[Model]:
@@ -143,9 +143,17 @@ def plain(name: str, longest: int = 48) -> str:
 def render(figure: Figure) -> tuple[bytes, bytes]:
     """Return a figure as SVG and as PDF."""
     svg, pdf = io.BytesIO(), io.BytesIO()
-    if engine := figure.get_layout_engine():  # Laid out here, each file is drawn only once.
-        engine.execute(figure)
-        figure.set_layout_engine(None)
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    with matplotlib.rc_context(_FILES), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        if engine := figure.get_layout_engine():  # Laid out here, each file is drawn only once.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        unsigned = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(svg, format="svg", metadata=unsigned)
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
