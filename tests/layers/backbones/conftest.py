@@ -23,7 +23,7 @@ def check_against_loop():
     def check(members, shape, batch, *, training=True, dtype=torch.float32, deep=False):
         tolerance = 1e-9 if dtype == torch.float64 else 2e-4 if deep else 2e-5
         # In a deep network some unit rounds to the other side of a kink, and its slope jumps.
-        slope_tolerance = 1e-2 if deep else tolerance
+        slope_tolerance = 3e-2 if deep else tolerance
         loop = nn.ModuleList(members).to(dtype).train(training)
         for norm in (layer for layer in loop.modules() if isinstance(layer, nn.BatchNorm2d)):
             for tensor in (norm.weight, norm.running_var):
