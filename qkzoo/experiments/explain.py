@@ -18,7 +18,7 @@ from qkzoo.analysis.explain.splines import across_grid, node_splines
 from qkzoo.analysis.kan_plots import plot_edges, plot_network
 from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.scores import Scores
-from qkzoo.datamodules import KFoldDataModule
+from qkzoo.datamodules import Jets, KFoldDataModule
 from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.kan import KAN, KANLayer
@@ -64,6 +64,9 @@ def explain(
         exhibits = list(_parts(probe, quick))
         if validation is not None:
             exhibits.append(("errors", _gallery(validation, probe, quick, scores)))
+            if isinstance(data, Jets):
+                shapes = data.plot(data.split.val)
+                exhibits.append(("jets", Exhibit("The validation jets, by class", shapes)))
             if not quick and (circuits := probe.circuits()):
                 exhibits.append(("noise", _study(validation, circuits)))
     named: dict[str, Exhibit] = {}

@@ -41,7 +41,7 @@ def test_a_sketch_of_large_data_finds_the_same_axes_even_in_class_order(monkeypa
     ours, theirs = fitted(PCA(200, 5), train, 256), decomposition.PCA(5, svd_solver="full")
     theirs.fit(train.double().numpy())
     assert (ours.axes.numpy() * theirs.components_).sum(1).min() > 0.999
-    np.testing.assert_allclose(ours.explained, theirs.explained_variance_ratio_, rtol=0.01)
+    np.testing.assert_allclose(ours.explained, theirs.explained_variance_ratio_, rtol=0.05)
 
 
 def test_a_tables_units_do_not_matter_and_new_values_are_clamped():

@@ -2,6 +2,7 @@
 model:
   class_path: QCNN
   init_args:
+    init: small
     noise: {layer: {depolarizing: 0.01, phase_damping: 0.02}}
 data:
   class_path: LFW
