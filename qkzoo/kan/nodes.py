@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -58,8 +59,12 @@ class Nodes(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self.arities = tuple(state.tolist())
-        if len(self.shift) != self.products:
-            self.shift = self.shift.new_zeros(self.products)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        # torch copies buffers before it sets the extra state, so a pruned one is resized here.
+        if (shift := state.get(f"{prefix}shift")) is not None and shift.shape != self.shift.shape:
+            self.shift = self.shift.new_zeros(shift.shape)
+        super()._load_from_state_dict(state, prefix, *args)
 
     def extra_repr(self) -> str:
         return f"sums={self.sums}, products={self.products}"
