@@ -25,6 +25,10 @@ def step(layer, inputs):
     return outputs.detach()
 
 
+def steps(layer, parts):
+    return torch.cat([step(layer, part) for part in parts])
+
+
 def pair(circuit, shapes, device):
     """Return TorchLayer on a device, and QuantumLayer with the same weights."""
     theirs = qml.qnn.TorchLayer(
@@ -40,11 +44,13 @@ def race(case, circuit, shapes, inputs, devices, target, seconds=0.6, piece=None
     times = {}
     for device in devices:
         theirs, ours = pair(circuit, shapes, device)
+        # lightning.qubit runs samples one by one anyway, and misreads a batch in IQPEmbedding.
+        parts = inputs.split(1 if device == "lightning.qubit" else piece or len(inputs))
+        calls = [partial(steps, theirs, parts), partial(step, ours, inputs)]
         start = time.perf_counter()
-        expected = torch.cat([step(theirs, part) for part in inputs.split(piece or len(inputs))])
+        expected = calls[0]()
         once = time.perf_counter() - start
-        torch.testing.assert_close(ours(inputs), expected, atol=1e-4, rtol=1e-4)
-        calls = [partial(step, layer, inputs) for layer in (theirs, ours)]
+        torch.testing.assert_close(ours(inputs).ravel(), expected.ravel(), atol=1e-4, rtol=1e-4)
         if once > 1 or any(once > 3 * best for best, _ in times.values()):
             times[device] = [once, *side_by_side(calls[1], seconds=seconds / 2)]  # once is enough
         else:
@@ -195,8 +201,9 @@ def families():
     for wires, batch in [(2, 1), (2, 1024), (5, 32), (10, 32), (14, 8), (18, 1), (18, 4)]:
         for name, circuit in circuits.items():
             inputs = torch.rand(batch, 2**wires if name == "amplitudes" else wires)
-            # lightning.qubit runs samples one by one, and default.qubit keeps every state.
-            devices = ["lightning.qubit"] * (batch <= 32) + ["default.qubit"] * (wires < 18)
+            # lightning.qubit has no chance on large batches, and default.qubit keeps every state.
+            devices = ["lightning.qubit"] * (batch <= 32)
+            devices += ["default.qubit"] * (batch * 2**wires <= 2**18)
             case = f"{name}, {wires} qubits, batch {batch}"
             race(case, circuit, {"weights": (4, wires, 3)}, inputs, devices, 10, 0.3)
 

@@ -200,7 +200,7 @@ class Lowering:
         state = state.flatten()
         options = op.hyperparameters
         if options["normalize"] or options["pad_with"] is not None:
-            self._require(state[:1].abs() <= 2, f"{op.name} cannot normalise zeros or NaN")
+            self._require(state[:1] <= 2, f"{op.name} cannot normalise zeros or NaN")
         else:
             message = f"{op.name} takes a vector of norm 1; pass it normalize=True"
             self._require((torch.linalg.norm(state) - 1).abs() <= _NORM_TOLERANCE, message)

@@ -60,6 +60,11 @@ class Instruction:
         if node.pointwise:
             result: Tensor = call(*operands)
             return result.to(dtype)
+        if node.operation is aten.linalg_vector_norm.default and node.count == 1:
+            # Every amplitude embedding has one, and vmap would cost more than a small circuit.
+            vectors = operands[0].unflatten(1, (self.copies, -1))
+            norms: Tensor = torch.linalg.vector_norm(vectors, *node.args[1:2], dim=2)
+            return norms
         # An operation that mixes elements is mapped over its copies, and over the samples.
         axes = tuple(0 if any(selection.batched) else None for selection in self.selections)
         shaped = [
