@@ -113,13 +113,14 @@ class ConfigParser(LightningArgumentParser):
             parsed = self.parse_args([f"--config={json.dumps(start)}", *args])
         dumped = json.loads(self.dump(parsed, format="json", skip_unset=False))
         config = {key: dumped.get(key) for key in self.sections}
+        config["model"] = _nested(config["model"])
         data = config["data"].get("init_args", {})
         for key in _DATA_PATHS:  # A checkpoint must find its data from any working folder.
             if isinstance(data.get(key), str):
                 data[key] = str(Path(data[key]).expanduser().absolute())
         if config["stages"]:  # What the command line sets holds for every stage.
             overridden = _overridden(args) - {"name"}
-            within = tuple(f"{key}." for key in overridden if "." in key)  # in a mapping's value
+            within = tuple(f"{key}." for key in overridden if "." in key)
             config["stages"] = [
                 {
                     k: v
@@ -161,7 +162,8 @@ def flatten(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield a config's values under the keys that set them on the command line."""
     for key, value in config.items():
         name = prefix if key in ("class_path", "init_args") else f"{prefix}.{key}".lstrip(".")
-        if isinstance(value, dict) and (value or key == "init_args"):
+        whole = name.startswith("model.")  # A model's mapping, such as its noise, is one value.
+        if isinstance(value, dict) and (value or key == "init_args") and not whole:
             yield from flatten(value, name)
         else:
             yield name, value
@@ -170,6 +172,19 @@ def flatten(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
 @cache
 def _parser() -> ConfigParser:
     return ConfigParser.create()
+
+
+def _nested(mapping: Config) -> Config:
+    """Unfold dotted keys: the parser reaches only one level into a mapping such as the noise."""
+    result: Config = {}
+    for key, value in mapping.items():
+        *parents, name = str(key).split(".")
+        inner = result
+        for parent in parents:
+            inner[parent] = inner[parent] if isinstance(inner.get(parent), dict) else {}
+            inner = inner[parent]
+        inner[name] = _nested(value) if isinstance(value, dict) else value
+    return result
 
 
 def _concise(message: str) -> str:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+
+from qkzoo.config import ConfigParser, stage_configs
 
 
 def printed_by(qkzoo, line):
@@ -48,6 +51,17 @@ def test_another_optimizer_keeps_its_own_defaults(qkzoo):
     adam = yaml.safe_load(printed_by(qkzoo, f"{line} --optimizer.lr 1e-2"))["optimizer"]
     assert adamw["init_args"]["weight_decay"] == 0.01
     assert (adam["class_path"], adam["init_args"]["lr"]) == ("torch.optim.Adam", 0.01)
+
+
+def test_options_and_stages_reach_into_a_models_mappings():
+    stages = [{"name": "noisy", "model": {"init_args": {"noise": {"gate": {"bit_flip": 0.2}}}}}]
+    args = ["--config", "lfw/qcnn-noisy", "--config", json.dumps({"stages": stages})]
+    config = ConfigParser.create().read([*args, "--model.noise.layer.depolarizing", "0.5"])[0]
+    layer = config["model"]["init_args"]["noise"]["layer"]
+    assert layer == {"depolarizing": 0.5, "phase_damping": 0.02}
+    assert stage_configs(config)["noisy"]["model"]["init_args"]["noise"]["gate"] == {
+        "bit_flip": 0.2
+    }
 
 
 @pytest.mark.parametrize(

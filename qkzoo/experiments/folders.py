@@ -19,7 +19,14 @@ from qkzoo.config import Config, flatten
 from qkzoo.files import write_json, write_text
 
 Results = dict[str, Any]  # the content of metrics.json
-RUN_FILES = ("config.yaml", "*.ckpt", "history.csv", "predictions.csv", "metrics.json")
+RUN_FILES = (
+    "config.yaml",
+    "*.ckpt",
+    "history.csv",
+    "predictions.csv",
+    "metrics.json",
+    "study.json",
+)
 _PARENT_FOLDER = "QKZOO_RUN_FOLDER"  # tells the ranks that Lightning starts which folder it is
 
 
