@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from qkzoo.kan import KAN
 from qkzoo.layers.convolutions import Convolutions
-from qkzoo.layers.mlp import MLP, count_parameters, matched_width
+from qkzoo.layers.heads import kan_or_mlp
 from qkzoo.layers.preprocessing import Standardize
 from qkzoo.zoo.classifier import Classifier
 
@@ -79,7 +79,7 @@ class CKAN(Classifier):
         self.standardize = Standardize((shape[0], 1, 1))
         self.convolutions = Convolutions(shape, channels, nn.SELU, norm, dropout)
         features = math.prod(self.convolutions.output_shape)
-        self.head = kan_or_mlp(head, features, hidden, num_classes, grid)
+        self.head = build_head(head, features, hidden, num_classes, grid)
 
     def features(self, images: Tensor) -> Tensor:
         """Return what the head takes, (B, features), in [-1, 1]."""
@@ -91,17 +91,15 @@ class CKAN(Classifier):
         return logits
 
     def twins(self) -> dict[str, dict[str, Any]]:
-        return {"mlp": {"head": "mlp"}} if isinstance(self.head, KAN) else {}
+        return {"MLP for KAN": {"head": "mlp"}} if isinstance(self.head, KAN) else {}
 
 
-def kan_or_mlp(
+def build_head(
     head: Head, inputs: int, hidden: Sequence[int], outputs: int, grid: int
-) -> KAN | MLP:
-    """Return a cubic KAN, or the MLP that has about as many parameters."""
+) -> nn.Module:
+    """Return a cubic KAN on [-1, 1], or the MLP that has about as many parameters."""
     if head not in ("kan", "mlp"):
         raise ValueError(f"head must be kan or mlp, not {head!r}")
     if min(hidden, default=1) < 1:
         raise ValueError(f"hidden must list positive widths, as [32], not {hidden}")
-    width = [inputs, *hidden, outputs]
-    kan = KAN(width, grid)
-    return kan if head == "kan" else MLP(matched_width(width, count_parameters(kan)))
+    return kan_or_mlp([inputs, *hidden, outputs], grid, (-1.0, 1.0), splines=head == "kan")

@@ -9,7 +9,7 @@ from qkzoo.kan import KAN, Penalty
 from qkzoo.layers.convolutions import Convolutions, FeatureNorm
 from qkzoo.layers.preprocessing import Standardize
 from qkzoo.zoo.classifier import Classifier
-from qkzoo.zoo.cnn import Head, kan_or_mlp
+from qkzoo.zoo.cnn import Head, build_head
 
 POOLED = 4  # the side of the maps that the linear layer takes
 
@@ -56,7 +56,7 @@ class CNNKAN(Classifier):
             nn.ReLU(),
             nn.Dropout(dropout),
         )
-        self.head = kan_or_mlp(head, num_features, hidden, num_classes, grid)
+        self.head = build_head(head, num_features, hidden, num_classes, grid)
         self.penalty = Penalty(l1=l1)
 
     def features(self, images: Tensor) -> Tensor:
@@ -75,4 +75,4 @@ class CNNKAN(Classifier):
         return self.loss(logits, labels, self.class_weights) + penalty
 
     def twins(self) -> dict[str, dict[str, Any]]:
-        return {"mlp": {"head": "mlp"}} if isinstance(self.head, KAN) else {}
+        return {"MLP for KAN": {"head": "mlp"}} if isinstance(self.head, KAN) else {}

@@ -41,7 +41,7 @@ def test_features_spread_over_the_grid_and_never_leave_it(kind):
 @pytest.mark.parametrize("kind", [CKAN, CNNKAN])
 def test_the_twin_is_an_mlp_of_the_kans_size(kind):
     model = kind((1, 16, 16), 3)
-    twin = kind((1, 16, 16), 3, **model.twins()["mlp"])
+    twin = kind((1, 16, 16), 3, **model.twins()["MLP for KAN"])
     assert isinstance(twin.head, MLP)
     assert count_parameters(twin.head) == pytest.approx(count_parameters(model.head), rel=0.02)
     assert twin.objective(torch.rand(4, 1, 16, 16), torch.arange(4) % 3).isfinite()
