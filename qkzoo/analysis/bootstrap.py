@@ -41,8 +41,8 @@ def resample(
     def statistic(drawn_units: Array, drawn_folds: Array | None = None, axis: int = -1) -> Array:
         drawn = np.atleast_2d(drawn_units).T  # (units, resamples)
         cells = drawn * drawn.shape[1] + np.arange(drawn.shape[1])
-        weights = np.bincount(cells.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        weights = weights.astype(np.float32)[units]
+        times = np.bincount(cells.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        weights = times.astype(np.float32)[units]
         values = np.stack([fold(weights) for fold in folds], axis=1)  # (resamples, folds)
         if drawn_folds is not None:
             values = np.take_along_axis(values, np.atleast_2d(drawn_folds), axis=1)

@@ -32,12 +32,10 @@ def measure_size(model: nn.Module, inputs: Tensor) -> Size:
         if len(layers) > len(filters):
             model(inputs)
     circuits = [layer.summary(rows) for layer, rows in arrived.items()]
-    stacks = _instances(model, "qkzoo.zoo.hnn:HNNQCn")
     return Size(
         parameters,
         qubits=sum(circuit.wires for circuit in circuits),
         gates=sum(sum(circuit.gates.values()) for circuit in circuits),
-        backbones=stacks[0].backbones.count if stacks else None,
     )
 
 

@@ -8,6 +8,8 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from qkzoo.analysis.comparison import compare
 from qkzoo.analysis.runs import read_json
 from qkzoo.analysis.study import FAILURE_FILE, METRICS, STUDY_FILE, check_metric, slug
@@ -40,6 +42,9 @@ def run(args: Sequence[str]) -> None:
     with one_thread():
         data = contenders.share_folds(configs, job, contenders.sets_repeats(recipes[0], overrides))
         plan = make_plan(configs, data, options.controls)
+    if options.print_config:
+        print(yaml.safe_dump({entry.name: entry.config for entry in plan.entries}, sort_keys=False))
+        return
     one_of_many = plan.entries[0].config["data"]["init_args"]["fold"] is not None  # an array job
     claim(folder, plan, metric, options.resume or one_of_many)
     reports = options.report == "true"
@@ -59,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--controls", action="store_true", help="Add each model's twins, and simple baselines.")
     add("--metric", help=f"The primary metric: {', '.join(METRICS)}. By default the first.")
+    add("--print_config", action="store_true", help="Show every model's config, and train none.")
     add("--out", help="The study's folder; by default a new one under runs/.")
     add("--resume", action="store_true", help="Continue the study in --out.")
     add("--workers", type=int, help="Processes for small models' fits; by default one a core.")

@@ -1,7 +1,7 @@
 """Stores what a report shows of a trained model, so that no later report has to load it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -14,6 +14,7 @@ from qkzoo.datamodules import KFoldDataModule
 from qkzoo.experiments.evaluation import inherited
 from qkzoo.experiments.training import Job
 from qkzoo.files import write_json
+from qkzoo.zoo import HNNQCn
 from qkzoo.zoo.loading import restore
 
 
@@ -24,7 +25,10 @@ def write_description(
     checkpoint = read_checkpoint(folder / "best.ckpt", trust)
     model = restore(checkpoint)
     inputs = torch.full((2, *model.input_shape), 0.5).to(model.dtype)
-    description = {"size": asdict(measure_size(model, inputs))}
+    size = measure_size(model, inputs)
+    if isinstance(model, HNNQCn):
+        size = replace(size, backbones=model.backbones.count)
+    description = {"size": asdict(size)}
     write_json(folder / MODEL_FILE, description)
     if exhibits:
         from qkzoo.analysis.report.style import render, write_bytes

@@ -84,7 +84,8 @@ def _in_workers(
                 busy[pipe] = task
             if not busy:
                 return
-            for pipe in wait(busy):
+            ready: list[Any] = wait(busy)
+            for pipe in ready:
                 try:
                     failure = pipe.recv()
                 except (EOFError, ConnectionError):

@@ -12,10 +12,10 @@ def test_a_circuit_counts_its_encoding_rotations_and_cnots():
     assert measure_size(model, torch.rand(2, 4)) == Size(parameters, 4, 4 + 3 * (12 + 4))
 
 
-def test_quanvolutions_add_up_and_each_qubit_has_a_backbone():
+def test_quanvolutions_add_up():
     model = HNNQCn((1, 8, 8), 2, ["YW4", "XYW4", "O1"], "small_cnn").eval()
     size = measure_size(model, torch.rand(2, 1, 8, 8))
-    assert (size.qubits, size.backbones) == (8, 9)
+    assert size.qubits == 8
     assert size.gates >= (4 + 4) + (8 + 4)  # the encoding and a rotation a qubit, besides CNOTs
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from qkzoo.analysis import report
 from qkzoo.config import stage_configs
@@ -106,6 +107,12 @@ def test_a_models_option_goes_to_those_that_have_it(pair, data, capsys):
     line, qcnn = (entry.config["model"]["init_args"] for entry in plan.entries)
     assert (line["components"], qcnn["components"], qcnn["backend"]) == (2, 2, "torch")
     assert "--model.backend is left out for line" in capsys.readouterr().out
+
+
+def test_print_config_shows_the_controls_and_trains_nothing(qkzoo, pair, data):
+    configs = yaml.safe_load(qkzoo(f"compare {pair} {data} --controls --print_config"))
+    assert list(configs) == ["guess", "line", "RBF SVM"]
+    assert not Path("runs").exists()
 
 
 def test_all_take_the_first_recipes_folds():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from qkzoo.experiments.workers import START_METHOD, run_tasks
+from qkzoo.experiments.workers import START_METHOD, one_thread, run_tasks
 
 pytestmark = pytest.mark.skipif(START_METHOD != "fork", reason="the tasks are not importable")
 
@@ -42,9 +42,10 @@ def test_one_process_runs_tasks_here_on_one_thread_and_then_gives_the_threads_ba
     assert Path("a").read_text() == f"{os.getpid()} 1"
 
 
-def test_a_killed_study_leaves_no_worker_and_resumes_to_the_same_results(qkzoo, shapes):
-    line = f"compare digits/baseline --data Arrays --data.path {shapes} --data.folds 2"
-    line += " --data.repeats 1 --trainer.max_epochs 6 --data.batch_size 16 --report false"
+def test_a_killed_study_leaves_no_worker_and_resumes_to_the_results_of_a_serial_cv(qkzoo, shapes):
+    options = f"digits/baseline --data Arrays --data.path {shapes} --data.folds 2 --report false"
+    options += " --data.repeats 1 --trainer.max_epochs 6 --data.batch_size 16"
+    line = f"compare {options}"
     command = [sys.executable, "-m", "qkzoo", *line.split(), "--workers", "2", "--out", "cut"]
     process = subprocess.Popen(command, stdout=subprocess.PIPE)
     while not any(Path("cut").glob("*/*/last.ckpt")):
@@ -54,5 +55,6 @@ def test_a_killed_study_leaves_no_worker_and_resumes_to_the_same_results(qkzoo, 
     process.communicate()  # The workers hold the pipe open for as long as they live.
     assert not any(Path("cut").rglob("metrics.json"))
     qkzoo(f"{line} --workers 2 --out cut --resume")
-    qkzoo(f"{line} --workers 1 --out whole")
-    assert qkzoo.metrics("cut/digits-baseline") == qkzoo.metrics("whole/digits-baseline")
+    with one_thread():
+        qkzoo(f"cv --config {options} --out whole")
+    assert qkzoo.metrics("cut/digits-baseline") == qkzoo.metrics("whole")
