@@ -18,7 +18,7 @@ from timing import header, row
 
 from qkzoo.datamodules import LFW
 
-MIXED_BATCH = 8  # Backpropagation through default.mixed holds about a gigabyte for each sample.
+MIXED_BATCH = 8  # default.mixed keeps every gate's density matrices for the backward pass.
 
 
 def epoch_seconds(recipe: str, epochs: int, *options: str) -> float:

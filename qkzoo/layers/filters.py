@@ -20,5 +20,5 @@ class RandomFilters(nn.Module):
         window = self.filters.shape[-1]
         colours = images.flatten(0, 1).unsqueeze(1)  # (B C, 1, H, W)
         padded = nn.functional.pad(colours, ((window - 1) // 2, window // 2) * 2)
-        views = nn.functional.conv2d(2 * padded - 1, self.filters).tanh()
-        return views.unflatten(0, (-1, images.shape[1])).transpose(1, 2)
+        views: Tensor = nn.functional.conv2d(2 * padded - 1, self.filters).tanh()
+        return torch.unflatten(views, 0, (-1, images.shape[1])).transpose(1, 2)

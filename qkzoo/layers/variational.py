@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from qkzoo import quantum
 from qkzoo.layers.mlp import MLP, count_parameters, matched_width
@@ -21,7 +21,7 @@ Noise = str | dict[str, Any] | None
 Twins = dict[str, dict[str, Any]]
 
 MAX_LAYERS = 1000
-_INITS = {
+_INITS: dict[str, Callable[[Tensor], Tensor]] = {
     "uniform": partial(nn.init.uniform_, a=0, b=2 * math.pi),
     "normal": nn.init.normal_,
     "small": partial(nn.init.normal_, std=0.1),

@@ -74,7 +74,7 @@ def _draw_gates(axes: Axes, placed: list[tuple[int, list[int], Any]]) -> None:
             points[label].append((column, row))
     links = [(column, min(rows), max(rows)) for column, rows, _ in placed if len(rows) > 1]
     if links:
-        axes.vlines(*zip(*links, strict=True), color=BLUE)  # type: ignore[misc]
+        axes.vlines(*zip(*links, strict=True), color=BLUE)
     for label, where in points.items():
         x, y = zip(*where, strict=True)
         if label == "control":
