@@ -37,6 +37,8 @@ def write_description(
         drawn = explain(model, _data(checkpoint, job or Job()), quick=True)
         for name, exhibit in drawn.items():
             if exhibit.figure is not None:
+                if exhibit.figure.get_suptitle():  # The page, like a paper, has its own captions.
+                    exhibit.figure.suptitle("")
                 for kind, content in zip(("svg", "pdf"), render(exhibit.figure), strict=True):
                     write_bytes(folder / EXHIBITS / f"{name}.{kind}", content)
         description["exhibits"] = {

@@ -9,7 +9,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qkzoo.analysis.bootstrap import log_odds
-from qkzoo.analysis.report.style import INK, MUTED, PALETTE, Trace, grid, legend, panels, plain
+from qkzoo.analysis.report.style import (
+    INK,
+    MUTED,
+    PALETTE,
+    WIDTH,
+    Trace,
+    across,
+    grid,
+    legend,
+    panels,
+    plain,
+)
 from qkzoo.analysis.runs import Model
 from qkzoo.analysis.statistics import Array
 from qkzoo.analysis.study import METRICS, Study
@@ -82,7 +93,7 @@ def calibration(study: Study) -> Figure:
 def confusion_matrices(study: Study) -> Figure:
     names = [plain(name, 18) for name in study.fits[0].class_names]
     count = len(study.subjects)
-    side = min(4.6, 10 / min(count, 4), 2.4 + 0.3 * len(names))
+    side = min(4.6, WIDTH / across(count), 2.4 + 0.3 * len(names))
     wordy = 0.085 * max(map(len, names)) * len(names) > side - 0.5  # too long to lie flat
     figure, stacks = grid(count, side - 0.3 + 0.5 * wordy, widest=side + 0.5 * wordy, sharey=True)
     for model, (axes,) in zip(study.subjects, stacks, strict=True):

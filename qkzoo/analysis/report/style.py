@@ -105,11 +105,16 @@ def panels(study: Study) -> dict[str, list[Trace]]:
     return result
 
 
+def across(count: int) -> int:
+    """Return the panels in a row: up to four, with the rows evenly filled."""
+    return math.ceil(count / math.ceil(count / 4))
+
+
 def grid(
     count: int, height: float, each: int = 1, widest: float = 4.6, **shared: Any
 ) -> tuple[Figure, list[list[Axes]]]:
     """Lay out ``count`` panels, of ``each`` plots above one another; a lone panel's go across."""
-    columns = each if count == 1 else math.ceil(count / math.ceil(count / 4))
+    columns = each if count == 1 else across(count)
     rows = 1 if count == 1 else each * math.ceil(count / columns)
     size = min(WIDTH, widest * columns), height * rows + 0.4
     figure = Figure(figsize=size, layout="constrained")
