@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from qkzoo.layers.components import PCA
 from qkzoo.layers.kan_circuits import Gates, Tree, Wide
 from qkzoo.layers.kan_graph import Graph
+from qkzoo.layers.preprocessing import Standardize
 from qkzoo.layers.squash import Squash
 from qkzoo.layers.variational import Noise, Twins, circuit_twins
 from qkzoo.layers.warm_start import WarmStart
@@ -17,6 +18,7 @@ from qkzoo.zoo.classifier import Classifier
 
 Layout = Literal["tree", "wide"]
 MAX_DEGREE = 16
+LONGEST_VECTOR = 128  # that a dense graph takes as it is
 
 
 class QKAN(Classifier):
@@ -34,7 +36,8 @@ class QKAN(Classifier):
         hidden: Each hidden level's number of nodes, or its [sum nodes, multiplication nodes].
         degree: How often an edge uploads its input.
         warm_start: How ``ToCircuit`` sets the angles. The two sine starts also upload sines.
-        components: Without a teacher, an image is reduced to this many principal components.
+        components: Without a teacher, an image or a vector of more than 128 features is reduced
+            to this many principal components.
         entangle: Without it, a tree has no two-wire gates, and every wire is measured.
         classical: Replaces the circuit by Chebyshev series on the same graph.
         backend: auto for qkzoo's simulator, or a PennyLane device's name.
@@ -77,7 +80,8 @@ class QKAN(Classifier):
         encoding: Literal["sine", "arccos"] = "sine" if "sine" in warm_start else "arccos"
         self.gates = Gates(degree, encoding, backend, noise, shots)
         features = math.prod(input_shape)
-        features = features if len(input_shape) == 1 else min(features, components)
+        if len(input_shape) > 1 or features > LONGEST_VECTOR:
+            features = min(features, components)
         self.lay_out(Graph.dense(features, hidden, 1 if num_classes == 2 else num_classes))
 
     def lay_out(self, graph: Graph, exact: bool = False) -> None:
@@ -86,7 +90,10 @@ class QKAN(Classifier):
         gates = Gates(self.gates.degree, self.gates.encoding) if exact else self.gates
         features = math.prod(self.input_shape)
         self.graph = graph
-        self.reduce = PCA(features, graph.features) if graph.features < features else nn.Identity()
+        self.reduce = nn.Sequential()
+        if graph.features < features:  # Pixels share one scale; a vector's features get theirs.
+            self.reduce.extend([Standardize((features,))] * (len(self.input_shape) == 1))
+            self.reduce.append(PCA(features, graph.features))
         self.squash = Squash((graph.features,))
         self.register_buffer("columns", torch.tensor(graph.columns), persistent=False)
         self.network: Tree | Wide

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import metrics as reference
 
-from qkzoo.analysis.metrics import compute_metrics
+from qkzoo.analysis.metrics import background_rejection, compute_metrics
 from qkzoo.analysis.scores import Scores
 
 
@@ -67,3 +67,12 @@ def test_padded_shards_count_each_sample_once():
     joined = Scores.join([Scores(rows[:, None] * 10.0, rows % 2, rows) for rows in shards])
     assert joined.index.tolist() == [0, 1, 2, 3, 4]
     assert joined.logits.flatten().tolist() == [0, 10, 20, 30, 40]
+
+
+def test_background_rejection_is_one_over_the_share_that_passes():
+    signal = torch.tensor([1, 1, 1, 0, 1, 1, 0, 0, 1, 1, 1, 1, 0, 1], dtype=torch.bool)
+    rejection = background_rejection(100 - torch.arange(14.0), signal)
+    assert rejection == {"0.3": None, "0.5": pytest.approx(4), "0.9": pytest.approx(4 / 3)}
+    chance = background_rejection(torch.zeros(14), signal)
+    assert chance == pytest.approx({"0.3": 1 / 0.3, "0.5": 2, "0.9": 1 / 0.9})
+    assert set(background_rejection(torch.rand(3), signal[:3]).values()) == {None}

@@ -123,6 +123,15 @@ def test_the_graph_travels_with_the_weights(layout):
     torch.testing.assert_close(fresh(X.double()), model(X.double()))
 
 
+def test_a_long_vector_is_reduced_unless_a_teacher_picks_its_features():
+    model = QKAN((500,), 2, "tree", [[9, 9]])
+    assert model.graph.features == 8
+    model.lay_out(Graph(500, (0, 499), GRAPH.levels))
+    x = torch.rand(4, 500, requires_grad=True)
+    model(x).sum().backward()
+    assert x.grad.any(0).nonzero().flatten().tolist() == [0, 499]
+
+
 def test_a_squashed_kan_s_formula_takes_raw_features(data):
     kan = KANClassifier((3,), 2, [1], grid=2, grid_range=(-1, 1), squash=True)
     kan.prepare(data)

@@ -40,7 +40,7 @@ def background_efficiency(fit: Fit) -> Array:
     signal = fit.predictions.labels == 1
     step = np.unique(-log_odds(fit.predictions.probabilities)[:, 1], return_inverse=True)[1]
     kept, passed = (np.append(0, np.bincount(step, side).cumsum()) for side in (signal, ~signal))
-    return np.interp(EFFICIENCIES - 1e-9, kept / kept[-1], passed / passed[-1])
+    return np.asarray(np.interp(EFFICIENCIES - 1e-9, kept / kept[-1], passed / passed[-1]))
 
 
 def importances(study: Study) -> Figure | None:
