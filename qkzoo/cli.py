@@ -19,6 +19,8 @@ COMMANDS = {
     "test": "score a checkpoint on its test part",
     "predict": "classify new inputs with a checkpoint",
     "explain": "draw a checkpoint's splines, circuits, components and worst errors",
+    "export": "write a checkpoint as ONNX, LiteRT or OpenQASM, and check the file",
+    "profile": "measure a checkpoint's size, latency and memory",
 }
 # What bad input raises. Anything else is a fault of ours, and keeps its traceback.
 _USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, argparse.ArgumentError)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qkzoo.commands.options import read_trained
 from qkzoo.config import ConfigParser, instantiate
+from qkzoo.datamodules.download import no_downloads
 from qkzoo.experiments.evaluation import match_data
 from qkzoo.experiments.explain import explain
 from qkzoo.experiments.folders import choose_folder
@@ -23,8 +24,9 @@ def run(args: Sequence[str]) -> None:
     model, data = restore(checkpoint, config["model"]), None
     if not options.without_data:
         try:
-            data = instantiate(config).data
-            match_data(data, model, "val")
+            with no_downloads():
+                data = instantiate(config).data
+                match_data(data, model, "val")
         except OSError as error:
             if any(arg.startswith("--data") for arg in args):
                 raise

@@ -3,6 +3,9 @@
 import hashlib
 import shutil
 import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +16,25 @@ from tqdm import tqdm
 
 from qkzoo.files import atomic, remove_scraps
 
+_ALLOWED = ContextVar("downloads are allowed", default=True)
+
+
+@contextmanager
+def no_downloads() -> Iterator[None]:
+    """Make a missing file an error, for a command that can do without its data."""
+    token = _ALLOWED.set(False)
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
+
 
 def download(url: str, path: Path, md5: str) -> Path:
     """Fetch ``url`` to ``path`` and check it. A file that is there already is used as it is."""
     if path.exists():
         return path
+    if not _ALLOWED.get():
+        raise FileNotFoundError(f"{path} is missing; `qkzoo validate` would download it")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):  # Other ranks and runs wait for it.

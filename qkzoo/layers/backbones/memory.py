@@ -42,12 +42,17 @@ class _Recycler:
         weakref.finalize(loan, self._take_back, block).atexit = False
         return loan.reshape(shape)
 
+    def release(self) -> None:
+        """Give the idle memory back to the system."""
+        self.idle, self.idle_size = {}, 0
+
     def _take_back(self, block: Array) -> None:
         if self.idle_size + block.size > self.MOST_IDLE:
-            self.idle, self.idle_size = {}, 0
+            self.release()
         if block.size <= self.MOST_IDLE:
             self.idle.setdefault(block.size, []).append(block)
             self.idle_size += block.size
 
 
-empty = _Recycler().empty
+_recycler = _Recycler()
+empty, release = _recycler.empty, _recycler.release

@@ -1,0 +1,98 @@
+"""Captures a model as a graph, in which all that depends on the weights alone is computed."""
+
+import json
+from collections.abc import Callable
+from copy import deepcopy
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import is_fake
+from torch.export import Dim, ExportedProgram
+from torch.fx.node import map_aggregate
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
+
+from qkzoo.quantum import QuantumLayer
+from qkzoo.zoo import Classifier
+
+# Patterns of the modules that an operation can lie within. In int8, the first still compute in
+# float; of those, the second have matrices that are worth storing in int8.
+COMPUTED_IN_FLOAT = r"qkzoo\.(kan|quantum|layers\.(components|readout|kan_circuits))\."
+STORED_IN_INT8 = r"qkzoo\.(kan\.layer\.KANLayer|layers\.components\.PCA)"
+NOTHING_TO_QUANTISE = "--int8 finds no convolution, linear layer, KAN or PCA here; leave it out"
+
+
+def exact(model: Classifier) -> Classifier:
+    """Return a copy for inference on the CPU, whose circuits give exact expectation values."""
+    model = deepcopy(model).cpu().eval().requires_grad_(False)
+    for layer in model.modules():
+        if isinstance(layer, QuantumLayer):
+            layer.shots, layer.backend = None, "auto"
+    return model
+
+
+def metadata(model: Classifier) -> dict[str, str]:
+    """Return what a file says of itself, each value as JSON."""
+    facts = {"class_names": model.class_names, "feature_names": model.provenance.feature_names}
+    return {name: json.dumps(value) for name, value in facts.items() if value}
+
+
+class Probabilities(nn.Module):
+    """A float32 model and its softmax, to be captured."""
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model if model.dtype == torch.float32 else deepcopy(model).float()
+        self.input_shape = model.input_shape
+        self._values = tuple(self._tensors())
+        self.eval()
+        self.model(self.example(2))  # A circuit is compiled by its first call.
+
+    def example(self, batch: int) -> Tensor:
+        return torch.full((batch, *self.input_shape), 0.5)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # By now torch has put placeholders where the weights were.
+        with _Folding(dict(zip(map(id, self._tensors()), self._values, strict=True))):
+            logits: Tensor = self.model(inputs)
+        return logits.softmax(1)
+
+    def capture(self) -> ExportedProgram:
+        """Return the graph for any batch size."""
+        return torch.export.export(self, (self.example(2),), dynamic_shapes=({0: Dim.DYNAMIC},))
+
+    def _tensors(self) -> list[Tensor]:
+        return list(chain(self.parameters(), self.buffers()))
+
+
+class _Folding(TorchFunctionMode):
+    """Computes an operation at once, out of the tracer's sight, unless the input reaches it.
+
+    Most of a circuit's operations only turn its weights into matrices. Tracing those would take
+    minutes, and a file would keep whichever are too large for the converter to fold.
+    """
+
+    def __init__(self, values: dict[int, Tensor]) -> None:
+        super().__init__()
+        self.values = values  # by the id of their placeholders
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, unknown = kwargs or {}, []
+        if func is Tensor.to and len(args) == 2 and isinstance(args[1], Tensor):
+            args = args[0], args[1].dtype
+
+        def resolve(argument: Any) -> Any:
+            value = self.values.get(id(argument), argument)
+            if isinstance(value, torch.SymInt | torch.SymFloat) or is_fake(value):
+                unknown.append(value)
+            return value
+
+        known_args, known_kwargs = map_aggregate((args, kwargs), resolve)
+        if unknown:
+            return func(*args, **kwargs)
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            return func(*known_args, **known_kwargs)

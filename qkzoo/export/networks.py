@@ -1,0 +1,131 @@
+"""Exports a whole model, runs the file, and compares the two."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, Protocol, get_args
+
+import torch
+from torch import Tensor
+
+from qkzoo.analysis.profiling import median_seconds
+from qkzoo.datamodules.batches import as_float
+from qkzoo.export.capture import Probabilities, exact, metadata
+from qkzoo.export.checking import EXACT, ROUNDED, Report, require_agreement
+from qkzoo.files import atomic
+from qkzoo.layers.preprocessing import Standardize
+from qkzoo.layers.squash import Squash
+from qkzoo.zoo import Classifier
+
+Format = Literal["onnx", "tflite"]
+_BATCH = 32
+
+
+class Converter(Protocol):
+    """The module of a format's name."""
+
+    def convert(
+        self, model: Probabilities, facts: dict[str, str], calibration: Tensor | None
+    ) -> bytes: ...
+
+    def load(self, path: Path) -> Callable[[Tensor], Tensor]: ...
+
+
+@torch.no_grad()
+def export_network(
+    model: Classifier,
+    path: str | Path,
+    format: Format = "onnx",
+    inputs: Tensor | None = None,
+    labels: Tensor | None = None,
+    calibration: Tensor | None = None,
+    tolerance: float | None = None,
+) -> Report:
+    """Write a file that maps raw float32 input to probabilities, unless it disagrees.
+
+    Args:
+        model: It is left as it is. Its noise is exported; its shots and backend are not.
+        path: The file, which is replaced only by one that agrees.
+        format: onnx or tflite.
+        inputs: What to compare the two on; by default random inputs. Images may be uint8.
+        labels: The inputs' classes, to report accuracies.
+        calibration: Training inputs. With them the file is int8.
+        tolerance: Of a float file's largest error (1e-4), or an int8 file's mean error (0.05).
+    """
+    if format not in get_args(Format):
+        raise ValueError(f"format must be onnx or tflite, not {format!r}")
+    converter: Converter = import_module(f"qkzoo.export.{format}")
+    model = exact(model)
+    inputs = random_inputs(model) if inputs is None else inputs
+    for name, given in (("inputs", inputs), ("calibration", calibration)):
+        if given is not None and (given.shape[1:] != model.input_shape or not len(given)):
+            raise ValueError(
+                f"{name} must hold samples of shape {model.input_shape}, not {tuple(given.shape)}"
+            )
+    # A lone first sample shows that the batch size is free.
+    batches = [batch for batch in (inputs[:1], *inputs[1:].split(_BATCH)) if len(batch)]
+    expected = torch.cat([model(as_float(x, model.dtype)).softmax(1) for x in batches])  # type: ignore[arg-type]
+    if not expected.isfinite().all():
+        raise ValueError("the model's outputs are NaN; check the inputs for extreme values")
+    with _converting(model, format):
+        examples = None if calibration is None else as_float(calibration)
+        content = converter.convert(Probabilities(model), metadata(model), examples)
+
+    with atomic(Path(path)) as scratch:
+        scratch.write_bytes(content)
+        run = converter.load(scratch)
+        received = torch.cat([run(as_float(x)) for x in batches])
+        errors = (received - expected).abs().amax(1)
+        largest, mean = float(errors.max()), float(errors.mean())
+        if calibration is None:
+            require_agreement("largest", largest, EXACT if tolerance is None else tolerance)
+        else:
+            require_agreement("mean", mean, ROUNDED if tolerance is None else tolerance)
+        sample = as_float(inputs[:1])
+        latency = median_seconds(lambda: run(sample))
+    ours, theirs = expected.argmax(1), received.argmax(1)
+    accuracies = None if labels is None else (_share(ours == labels), _share(theirs == labels))
+    same = _share(ours == theirs)
+    return Report(len(content), latency, len(inputs), largest, mean, same, accuracies)
+
+
+def random_inputs(model: Classifier, count: int = 64) -> Tensor:
+    """Draw images in [0, 1], or vectors on the scale that the model was fitted to."""
+    uniform = torch.rand(count, *model.input_shape, generator=torch.Generator().manual_seed(0))
+    if len(model.input_shape) != 1:
+        return uniform
+    first = next((m for m in model.modules() if isinstance(m, Standardize | Squash)), None)
+    scores = 4 * uniform - 2
+    if isinstance(first, Standardize) and first.mean.shape == model.input_shape:
+        return (first.mean + first.std * scores).float()
+    if isinstance(first, Squash) and first.centre.shape == model.input_shape:
+        return (first.centre + first.spread * scores).float()
+    return scores
+
+
+def _share(matches: Tensor) -> float:
+    return float(matches.double().mean())
+
+
+@contextmanager
+def _converting(model: Classifier, format: Format) -> Iterator[None]:
+    """Keep the converters' running commentary quiet, and cut their page-long errors to a line."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (RuntimeError, TypeError, AssertionError) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        summary = str(cause).strip().partition("\n")[0][:200]
+        raise ValueError(
+            f"this {type(model).__name__} cannot be converted to {format} ({summary}); its forward "
+            "must be plain torch that does not branch on its input. QKZOO_DEBUG=1 shows more"
+        ) from error
+    finally:
+        logging.disable(before)

@@ -1,0 +1,37 @@
+import pytest
+import torch
+
+from qkzoo import zoo
+from qkzoo.layers.preprocessing import fit_preprocessing
+
+
+@pytest.fixture
+def build():
+    """Return a model with fitted preprocessing and statistics, and inputs that it tells apart."""
+
+    def build(kind, shape, classes=3, **options):
+        torch.manual_seed(0)
+        model = kind(input_shape=shape, num_classes=classes, **options)
+        inputs = torch.rand(40, *shape) * torch.rand(40, *(1,) * len(shape))
+        fit_preprocessing(model, lambda: [inputs])
+        with torch.no_grad():
+            for module in model.modules():
+                if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+                    module.momentum = 1.0
+            model(inputs)
+        return model.eval(), inputs
+
+    return build
+
+
+@pytest.fixture
+def cnn_kan(build):
+    """A CNN-KAN that has learnt to tell bright images from dark ones."""
+    model, inputs = build(zoo.CNNKAN, (3, 8, 8), 2, channels=[16], num_features=32, hidden=[])
+    labels = (inputs.mean((1, 2, 3)) > 0.25).long()
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(20):
+        optimizer.zero_grad()
+        model.objective(inputs, labels).backward()
+        optimizer.step()
+    return model, inputs, labels
