@@ -7,12 +7,13 @@ from enum import Enum
 from functools import cache
 from itertools import combinations
 from statistics import median
+from typing import get_args
 
 import numpy as np
 
 from qkzoo.analysis.bootstrap import resample
 from qkzoo.analysis.runs import Fit, Model
-from qkzoo.analysis.statistics import ALPHA, Array, Finding, bootstrap_t, judge, paired_t
+from qkzoo.analysis.statistics import ALPHA, Array, Finding, Verdict, bootstrap_t, judge, paired_t
 from qkzoo.analysis.study import Study
 
 
@@ -79,18 +80,20 @@ class Family:
                 return f"{only.model.name} {verb} {only.claim} {only.other.name}."
             found = sum(each.finding.verdict in ("better", "worse") for each in self.comparisons)
             return f"Of the {len(self.comparisons)} pairs, {found or 'none'} showed a difference."
-        rivals = [each for each in self.comparisons if each.other.kind != "Majority"]
-        won, lost = (
-            [f"“{each.role}”" for each in rivals if each.finding.verdict == verdict]
-            for verdict in ("better", "worse")
-        )
         if all(each.finding.verdict == "better" for each in self.comparisons):
             return "It is better than every one of its controls."
-        text = f"It is better than {_listed(won)}." if won else "No evidence that it beats any"
-        if not won:
-            beyond = any(each.finding.verdict == "better" for each in self.comparisons)
-            text += " control but the majority class." if beyond else " of its controls."
-        return f"{text} It is worse than {_listed(lost)}." if lost else text
+        rivals = [each for each in self.comparisons if each.other.kind != "Majority"]
+        won, lost, tied = (
+            [f"“{each.role}”" for each in rivals if each.finding.verdict == verdict]
+            for verdict in get_args(Verdict)
+        )
+        losses = [f"It is worse than {_listed(lost, 'and')}."] if lost else []
+        if won:  # The wins alone would flatter it.
+            ties = [f"No evidence that it beats {_listed(tied, 'or')}."] if tied else []
+            return " ".join([f"It is better than {_listed(won, 'and')}.", *losses, *ties])
+        learnt = any(each.finding.verdict == "better" for each in self.comparisons)
+        beaten = "any control but the majority class" if learnt else "any of its controls"
+        return " ".join([f"No evidence that it beats {beaten}.", *losses])
 
 
 def design_of(fits: Sequence[Fit]) -> Design:
@@ -150,5 +153,5 @@ def decimals(uncertainty: float) -> int:
     return min(max(1 - math.floor(math.log10(uncertainty)), 3), 6)
 
 
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _listed(names: Sequence[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

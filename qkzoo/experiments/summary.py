@@ -14,7 +14,7 @@ from qkzoo.analysis.tables import FIGURES, Sheet, method, model_sheet
 
 def print_study(study: Study, families: Sequence[Family]) -> None:
     for family in families:
-        _show(f"{family.title}. {family.summary()}", _by_verdict(family))
+        _show(f"{family.title}\n{family.summary()}", _by_verdict(family))
     if families:
         print(textwrap.fill(method(study), min(Console().width, 100)), end="\n\n")
     folds = len(study.fits)

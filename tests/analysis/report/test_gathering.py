@@ -47,7 +47,9 @@ def test_holm_corrects_within_each_models_own_controls(fake_cv):
     (family,) = compare(read_study([Path("study")]))
     least = min((each.finding for each in family.comparisons), key=lambda f: f.p_value)
     assert least.p_holm == pytest.approx(3 * least.p_value)
-    assert family.summary() == "It is better than “a”. It is worse than “c”."
+    assert family.summary() == (
+        "It is better than “a”. It is worse than “c”. No evidence that it beats “b”."
+    )
 
 
 def test_a_failed_or_unfinished_model_is_left_out_with_a_note(fake_cv):
