@@ -115,7 +115,7 @@ def _scan_classes(folder: Path, classes: Sequence[Path], least: int) -> Labelled
     if len(classes) < least:
         found = f"only the class folder {classes[0].name}" if classes else "no class folders"
         raise ValueError(f"{folder} has {found}; put each class's images in a folder of its own")
-    labelled = {}
+    labelled: Labelled = {}
     for child in classes:
         if not (files := find_images(child)):
             raise ValueError(f"the class folder {child} holds no images; fill it or remove it")
