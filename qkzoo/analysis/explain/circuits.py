@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from copy import deepcopy
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -21,11 +21,14 @@ _DRAWS = 32
 
 def circuit_drawing(name: str, layer: QuantumLayer, inputs: Tensor) -> Exhibit:
     """Draw the start of the circuit. The text has the gate counts, and all of a small circuit."""
-    summary, tape = layer.summary(inputs), layer.tape(inputs[0])
-    gates = sum(summary.gates.values())
-    size = f"{summary.wires} wires, {gates:,} gates, depth {summary.depth:,}"
-    title = f"Circuit {name}: {size}, {summary.parameters:,} parameters"
-    counts = ", ".join(f"{count:,} {gate}" for gate, count in summary.gates.items())
+    from qkzoo.quantum.inspection import count_gates  # It imports PennyLane.
+
+    tape = layer.tape(inputs[0])
+    kinds, depth = count_gates(tape)
+    gates, parameters = sum(kinds.values()), sum(w.numel() for w in layer.qnode_weights.values())
+    size = f"{len(tape.wires)} wires, {gates:,} gates, depth {depth:,}"
+    title = f"Circuit {name}: {size}, {parameters:,} parameters"
+    counts = ", ".join(f"{count:,} {gate}" for gate, count in kinds.items())
     text = f"{size}\nGates: {counts}\nNoise: {layer.noise}\nShots: {layer.shots}"
     if gates <= _TEXT_GATES:
         text += f"\n\n{layer.draw(inputs)}"
@@ -99,14 +102,14 @@ def gradient_variance(
 
     It is averaged over the measurements, and over all but each weight's first axis: its layer.
     """
-    layer = deepcopy(layer).requires_grad_()
-    layer.noise = layer.shots = None
-    weights, generator = layer.qnode_weights, torch.Generator().manual_seed(0)
-    gradients = []
+    generator, gradients = torch.Generator().manual_seed(0), []
+    weights = {name: w.detach().clone().requires_grad_() for name, w in layer.qnode_weights.items()}
     for draw in range(draws):
         for weight in weights.values():
             weight.detach().uniform_(0, 2 * math.pi, generator=generator)
-        outputs = layer(inputs[draw % len(inputs), None]).flatten().real
+        with _ideal(layer):
+            sample = inputs[draw % len(inputs), None]
+            outputs = torch.func.functional_call(layer, weights, sample).flatten().real
         # With random signs, one backward pass stands for one of each measurement.
         signs = 2 * torch.randint(2, outputs.shape, generator=generator) - 1
         cost = (outputs * signs).sum() / len(outputs) ** 0.5
@@ -115,6 +118,16 @@ def gradient_variance(
         torch.atleast_1d(torch.stack(each).var(0)) for each in zip(*gradients, strict=True)
     )
     return {name: v.reshape(len(v), -1).mean(1) for name, v in zip(weights, variances, strict=True)}
+
+
+@contextmanager
+def _ideal(layer: QuantumLayer) -> Iterator[None]:
+    """Turn noise and shots off in place, since a copy would have to compile the circuit again."""
+    own, layer.noise, layer.shots = (layer.noise, layer.shots), None, None
+    try:
+        yield
+    finally:
+        layer.noise, layer.shots = own
 
 
 def gradient_plot(name: str, layer: QuantumLayer, inputs: Tensor) -> Exhibit:
