@@ -1,5 +1,7 @@
 """Turns jets' constituents into the few numbers that describe each jet."""
 
+from typing import Any
+
 import numpy as np
 
 from qkzoo.datamodules.samples import Array
@@ -71,7 +73,7 @@ def feature_names(constituents: int) -> list[str]:
     return ["log_mass", "multiplicity", *pairs]
 
 
-def _vectors(momenta: Array) -> Array:
+def _vectors(momenta: Array) -> Any:
     import vector
 
     return vector.array(dict(zip(("E", "px", "py", "pz"), momenta.T, strict=True)))

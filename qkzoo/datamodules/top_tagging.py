@@ -60,7 +60,7 @@ def _chunks(path: Path, count: int, wanted: list[str]) -> Iterator[tuple[Array, 
         for start in range(0, count, CHUNK):
             stop = min(start + CHUNK, count)
             read = {node: node.read(start, stop) for node in {node for _, node, _ in blocks}}
-            columns = {}
+            columns: dict[str, Array] = {}
             for names, node, field in blocks:
                 values = read[node] if field is None else read[node][field]
                 columns.update(zip(names, values.reshape(stop - start, -1).T, strict=True))

@@ -126,7 +126,7 @@ def _start_wires(layer: Wires, curves: Curves, method: WarmStart, degree: int) -
     is_series = isinstance(layer.circuit, Series)
     layer.circuit.angles.copy_(coefficients if is_series else angles_for(coefficients))
     layer.weight.copy_(weight)
-    layer.bias += middle @ layer.incidence
+    layer.bias.add_(middle @ layer.incidence)
     return r2
 
 

@@ -133,7 +133,7 @@ def test_a_long_vector_is_reduced_unless_a_teacher_picks_its_features():
 
 
 def test_a_squashed_kan_s_formula_takes_raw_features(data):
-    kan = KANClassifier((3,), 2, [1], grid=2, grid_range=(-1, 1), squash=True)
+    kan = KANClassifier((3,), 2, [1], grid=1, k=1, grid_range=(-1, 1), squash=True)
     kan.prepare(data)
     formula = kan.formula()
     values = sympy.lambdify(formula.symbols, formula.sympy())(*X.double().numpy().T)[0]
