@@ -76,8 +76,9 @@ def export_network(
 
     with atomic(Path(path)) as scratch:
         scratch.write_bytes(content)
-        run = converter.load(scratch)
-        received = torch.cat([run(as_float(x)) for x in batches])
+        with _converting(model, format):  # A runtime may lack one of the file's operators.
+            run = converter.load(scratch)
+            received = torch.cat([run(as_float(x)) for x in batches])
         errors = (received - expected).abs().amax(1)
         largest, mean = float(errors.max()), float(errors.mean())
         if calibration is None:

@@ -38,6 +38,7 @@ class _Circuit:
 
         gates = self.tape.copy(measurements=[])
         program = qml.to_openqasm(gates, range(self.wires), rotations=False, measure_all=False)
+        program = re.sub(r"(\(-?\d)e", r"\1.0e", program)  # The grammar has no 1e-07.
         lines = [line for line in program.splitlines() if "q[" in line]
         lines = lines or [f"qreg q[{self.wires}];"]
         sizes = [2 ** len(m.wires) if _is_probs(m) else 1 for m in self.tape.measurements]

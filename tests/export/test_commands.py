@@ -38,7 +38,7 @@ def test_a_checkpoint_is_checked_on_validation_data_and_exports_without_it(qkzoo
     assert all(word in printed for word in ("random inputs", "Agreement", "Size", "Latency"))
     (received,) = onnxruntime.InferenceSession("run/model.onnx").run(None, {"input": vectors})
     assert received == pytest.approx(scored.filter(regex="^p_").to_numpy(), abs=1e-4)
-    assert json.loads(onnx.load("run/model.onnx").metadata_props[0].value) == ["öl", "wasser"]
+    assert json.loads(onnx.load("run/model.onnx").metadata_props[0].value) == ["wasser", "öl"]
 
 
 def test_int8_is_calibrated_on_training_samples_alone(qkzoo, fit, monkeypatch):

@@ -11,10 +11,10 @@ from qkzoo.quantum import QuantumLayer
 
 def in_qiskit(path, *words):
     """Return the expectation of each Pauli word, given as its letters and their qubits."""
-    qiskit = pytest.importorskip("qiskit")
+    qasm2 = pytest.importorskip("qiskit.qasm2")
     from qiskit.quantum_info import Pauli, Statevector
 
-    state = Statevector(qiskit.qasm2.load(path, strict=True))
+    state = Statevector(qasm2.load(path, strict=True))
     return [state.expectation_value(Pauli(letters[::-1]), on).real for letters, on in words]
 
 
@@ -53,7 +53,8 @@ def test_a_quanvolution_is_written_for_the_central_window(build):
 
 def out_of_order(inputs, weights):
     qml.AmplitudeEmbedding(inputs, [3, 1], normalize=True)
-    qml.CRY(1e-7 * weights[0], [1, 0])
+    qml.CRY(weights[0], [1, 0])
+    qml.RX(1e-7, 1)
     qml.SWAP([0, 1])
     qml.Toffoli([3, 0, 1])
     qml.Rot(*weights, 0)
