@@ -122,7 +122,7 @@ def test_a_group_is_no_feature_and_never_parts_between_splits(frame):
     assert sum(len(set(rows % 15)) for rows in vars(data.split).values()) == 15
 
 
-def test_predict_matches_columns_by_name(qkzoo, frame):
+def test_predict_and_test_match_columns_by_name(qkzoo, frame):
     frame.to_csv("t.csv", index=False)
     data = "--data Table --data.path t.csv --data.target kind"
     qkzoo(f"fit --model KANClassifier {data} --trainer.max_epochs 1 --out run")
@@ -131,6 +131,8 @@ def test_predict_matches_columns_by_name(qkzoo, frame):
     scored = pd.read_csv("run/predictions.csv")
     predicted = pd.read_csv("new.csv").set_index("input").loc[scored["index"]]
     np.testing.assert_allclose(predicted.filter(like="p_"), scored.filter(like="p_"), atol=1e-6)
+    qkzoo("test --ckpt_path run/best.ckpt --data.path new.xlsx --out again")
+    assert qkzoo.metrics("again")["test"] == qkzoo.metrics("run")["test"]
     frame.drop(columns="width").to_csv("short.csv")
     assert "no column 'width'" in qkzoo.refuses(
         "predict --ckpt_path run/best.ckpt --input short.csv"
