@@ -41,7 +41,7 @@ def test_one_split_gets_the_bootstrap_and_a_warning(fake_fit):
 
 
 def test_holm_corrects_within_each_models_own_controls(fake_cv):
-    for name, skill in (("model", 1.4), ("weak", -2), ("alike", 1.41), ("strong", 6)):
+    for name, skill in (("model", 0.1), ("weak", -6), ("alike", 0.11), ("strong", 6)):
         fake_cv(f"study/{name}", skill)
     write_plan({"a": "weak", "b": "alike", "c": "strong"})
     (family,) = compare(read_study([Path("study")]))
