@@ -2,8 +2,9 @@
 
     python benchmarks/export.py RUN/best.ckpt FOLDER
 
-The files are kept in FOLDER, with their reports, so a second run only times them. Accuracy is on
-the whole validation part. LiteRT is included if the tflite extra is installed.
+The files are kept in FOLDER, with their reports, so a second run only times them. Use a new FOLDER
+for a new checkpoint. Accuracy is on the whole validation part.
+LiteRT is included if the tflite extra is installed.
 """
 
 import json

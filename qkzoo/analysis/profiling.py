@@ -1,5 +1,6 @@
 """Measures the time and the memory of a model's forward pass."""
 
+import os
 import statistics
 import time
 import tracemalloc
@@ -10,7 +11,7 @@ from itertools import accumulate
 
 import torch
 from torch import nn
-from torch.autograd.profiler import MEMORY_EVENT_NAME, profile
+from torch.autograd.profiler import profile
 
 from qkzoo.layers.backbones.memory import release
 
@@ -41,6 +42,7 @@ def median_seconds(call: Callable[[], object], seconds: float = 0.2) -> float:
 
 def peak_bytes(call: Callable[[], object]) -> int:
     """Add the most that torch holds during a call to the most that NumPy and numba do."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or torch's profiler logs each start and stop
     release()  # Recycled memory would not be seen.
     with profile(profile_memory=True) as recording:
         tracemalloc.start()
@@ -50,7 +52,7 @@ def peak_bytes(call: Callable[[], object]) -> int:
         finally:
             tracemalloc.stop()
     assert recording.kineto_results is not None
-    events = [e for e in recording.kineto_results.events() if e.name() == MEMORY_EVENT_NAME]
+    events = [e for e in recording.kineto_results.events() if e.name() == "[memory]"]
     changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
     return arrays + int(max(accumulate(changes, initial=0)))
 

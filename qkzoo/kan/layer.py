@@ -232,7 +232,11 @@ class KANLayer(nn.Module):
             with full_precision(x):
                 y, *value = outputs_and_penalty(rows, self._basis(rows, knots), weights, penalty)
         for group in self._groups():
-            y = y.index_add(1, group.ends[:, 1].to(y.device), group(rows))
+            ends = group.ends[:, 1].to(y.device)
+            if torch.compiler.is_exporting():  # LiteRT cannot run index_add.
+                y = y + group(rows) @ nn.functional.one_hot(ends, self.out_features).to(y)
+            else:
+                y = y.index_add(1, ends, group(rows))
         if x.ndim != 2:
             y = y.reshape(*x.shape[:-1], y.shape[1])
         if y.dtype != x.dtype:

@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from qkzoo import zoo
+from qkzoo.kan.functions import FUNCTIONS
+from qkzoo.kan.layer import SymbolicEdge
 from qkzoo.layers.preprocessing import fit_preprocessing
 
 
@@ -22,6 +24,20 @@ def build():
         return model.eval(), inputs
 
     return build
+
+
+@pytest.fixture
+def symbolic_kan(build):
+    """A pruned KAN with every symbolic function, one of them twice into the same output."""
+    model, inputs = build(zoo.KANClassifier, (30,), hidden=[])
+    model.kan.layers[0].mask[:2] = 0
+    model.kan.prune(model.features(inputs))
+    assert len(model.kan.columns) < 30
+    model.kan.layers[0].set_symbolic_edges(
+        SymbolicEdge(number % 20, number % 3, name, (0.05, 0.7, 0.05, 0.0))
+        for number, name in enumerate([*FUNCTIONS, *["sin"] * 4])
+    )
+    return model, inputs
 
 
 @pytest.fixture

@@ -11,8 +11,6 @@ import torch
 
 from qkzoo import zoo
 from qkzoo.export import export_network, random_inputs
-from qkzoo.kan.functions import FUNCTIONS
-from qkzoo.kan.layer import SymbolicEdge
 from qkzoo.quantum import QuantumLayer
 
 MODELS = [kind for kind in vars(zoo).values() if isinstance(kind, type)]
@@ -71,15 +69,8 @@ def test_one_file_of_standard_operators_gives_the_exact_probabilities(build, kin
     assert_matches(model, inputs)
 
 
-def test_a_pruned_float64_kan_exports_with_every_symbolic_function(build):
-    model, inputs = build(zoo.KANClassifier, (30,), hidden=[])
-    model.kan.layers[0].mask[:2] = 0
-    model.kan.prune(model.features(inputs))
-    assert len(model.kan.columns) < 30
-    model.kan.layers[0].set_symbolic_edges(
-        SymbolicEdge(number % 20, number % 3, name, (0.05, 0.7, 0.05, 0.0))
-        for number, name in enumerate(FUNCTIONS)
-    )
+def test_a_pruned_float64_kan_exports_with_every_symbolic_function(symbolic_kan):
+    model, inputs = symbolic_kan
     export_network(model.double(), "model.onnx", inputs=inputs)
     assert model.dtype == torch.float64
     assert_matches(model, inputs)

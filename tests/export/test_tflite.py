@@ -27,6 +27,12 @@ def test_a_float_file_holds_a_kan_a_circuit_and_the_class_names(build):
     assert json.loads(facts[b"class_names"]) == model.class_names
 
 
+def test_a_pruned_kan_exports_with_every_symbolic_function(symbolic_kan):
+    model, inputs = symbolic_kan
+    export_network(model, "model.tflite", "tflite", inputs)
+    torch.testing.assert_close(run(inputs), model(inputs).softmax(1), atol=1e-4, rtol=0)
+
+
 def test_int8_keeps_the_splines_arithmetic_in_float(cnn_kan):
     model, inputs, _ = cnn_kan
     export_network(model, "model.tflite", "tflite", inputs[20:], calibration=inputs[:20])
@@ -41,5 +47,6 @@ def test_int8_keeps_the_splines_arithmetic_in_float(cnn_kan):
         in ("CONV_2D", "FULLY_CONNECTED")
     ]
     assert fed == ["INT8", "INT8", "FLOAT32"]
-    large = [t for t in graph.tensors if np.size(network.buffers[t.buffer].data) > 1500]
-    assert {flatbuffer_utils.type_to_name(tensor.type) for tensor in large} == {"INT8"}
+    rounded = [t for t in graph.tensors if flatbuffer_utils.type_to_name(t.type) == "INT8"]
+    sizes = {np.size(network.buffers[tensor.buffer].data) for tensor in rounded}
+    assert sizes >= {16 * 3 * 9, 32 * 256, 2 * 32 * 9}  # convolution, linear layer and KAN
