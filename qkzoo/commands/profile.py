@@ -8,10 +8,10 @@ import torch
 from jsonargparse.typing import PositiveFloat, PositiveInt
 from rich.filesize import decimal
 
-from qkzoo.analysis.profiling import BATCHES, SIDES, allowed_shapes, measure_costs
 from qkzoo.analysis.size import measure_size
 from qkzoo.commands.options import read_trained
 from qkzoo.config import ConfigParser
+from qkzoo.export.profiling import BATCHES, SIDES, allowed_shapes, measure_costs
 from qkzoo.zoo.loading import restore
 
 _ROW = "{:>14} {:>6} {:>12} {:>14} {:>12}"

@@ -11,10 +11,10 @@ from typing import Literal, Protocol, get_args
 import torch
 from torch import Tensor
 
-from qkzoo.analysis.profiling import median_seconds
 from qkzoo.datamodules.batches import as_float
 from qkzoo.export.capture import Probabilities, exact, metadata
 from qkzoo.export.checking import EXACT, ROUNDED, Report, require_agreement
+from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
 from qkzoo.layers.preprocessing import Standardize
 from qkzoo.layers.squash import Squash

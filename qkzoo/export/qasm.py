@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from qkzoo.analysis.profiling import median_seconds
 from qkzoo.datamodules.batches import as_float
 from qkzoo.export.capture import exact
 from qkzoo.export.checking import EXACT, Report, require_agreement
+from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
 from qkzoo.quantum import QuantumLayer, Quanvolution
 from qkzoo.zoo import Classifier

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from qkzoo import zoo
-from qkzoo.analysis.profiling import allowed_shapes, measure_costs, peak_bytes
+from qkzoo.export.profiling import allowed_shapes, measure_costs, peak_bytes
 
 
 def test_the_peak_counts_torch_and_numpy_but_not_what_was_freed():
