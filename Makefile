@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/qkzoo compare digits/cnn digits/kan digits/qcnn digits/hqkan --data.repeats 1
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

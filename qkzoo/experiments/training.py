@@ -86,7 +86,7 @@ def fit(
             if previous is not None:
                 begin_stage(built, restore(read_checkpoint(previous, None)), model, data, folder)
             recorder = Recorder(folder, config["monitor"], config["patience"])
-            logger = job.tracker and job.tracker.logger(folder)
+            logger = job.tracker.logger(folder) if job.tracker else None
             trainer = build_trainer(built.trainer, folder, [EpochSeed(data.seed), recorder], logger)
             last = folder / "last.ckpt"
             _train(trainer, model, data, last if job.resume and last.exists() else ckpt_path)

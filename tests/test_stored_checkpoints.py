@@ -1,0 +1,28 @@
+"""Checkpoints of released formats must open, and give the same logits, in every later version."""
+
+import json
+import lzma
+from pathlib import Path
+
+import pytest
+import torch
+
+from qkzoo import zoo
+
+FOLDER = Path(__file__).parent / "checkpoints" / "format-1"
+EXPECTED = json.loads((FOLDER / "logits.json").read_bytes())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_format_1_checkpoint_gives_its_logits(name):
+    Path("old.ckpt").write_bytes(lzma.decompress((FOLDER / f"{name}.ckpt.xz").read_bytes()))
+    model = zoo.load("old.ckpt")
+    inputs = torch.arange(3.0 * torch.Size(model.input_shape).numel()).square().sin().abs()
+    logits = model(inputs.view(3, *model.input_shape))
+    torch.testing.assert_close(logits, torch.tensor(EXPECTED[name]), atol=1e-3, rtol=1e-3)
+
+
+def test_every_model_has_a_stored_checkpoint():
+    kinds = (kind for kind in vars(zoo).values() if isinstance(kind, type))
+    models = {kind.__name__ for kind in kinds if issubclass(kind, zoo.Classifier)}
+    assert {name.partition("-")[0] for name in EXPECTED} == models - {"Classifier"}
