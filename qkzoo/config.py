@@ -38,6 +38,8 @@ _NOISE = re.compile(
     r"Union subtypes|^Subtypes:|^Errors:|'NoneType'>$|^Expected a path but|^Given value type"
     r"|^Given value: (Namespace|NestedArg|\{)|subclass of (ReduceLROnPlateau|Baseline)"
 )
+# A string in place of one of these mappings stands for this entry of it.
+_SHORTHANDS = {"head": "kind", "noise": "device"}
 _DATA_PATHS = ("root", "path", "groups")
 
 
@@ -105,7 +107,10 @@ class ConfigParser(LightningArgumentParser):
         """Parse a command line on top of ``base``. Return the config, and everything parsed."""
         # As a parser default, Adam would hand its own defaults on to any other optimiser.
         start = {"optimizer": ADAM, **(base or {})}
-        args = list(_expand(args))
+        args, entries = _split_entries(list(_expand(args)))
+        if entries:
+            model = self.read([a for a in args if "print_config" not in a], base)[0]["model"]
+            args += _whole_mappings(model.get("init_args", {}), entries)
         with warnings.catch_warnings():
             # Arguments of the same name outlive a change of class, as in LightningCLI. That is
             # wanted: --data Arrays keeps the recipe's batch size. jsonargparse 5 will drop them.
@@ -113,7 +118,6 @@ class ConfigParser(LightningArgumentParser):
             parsed = self.parse_args([f"--config={json.dumps(start)}", *args])
         dumped = json.loads(self.dump(parsed, format="json", skip_unset=False))
         config = {key: dumped.get(key) for key in self.sections}
-        config["model"] = _nested(config["model"])
         data = config["data"].get("init_args", {})
         for key in _DATA_PATHS:  # A checkpoint must find its data from any working folder.
             if isinstance(data.get(key), str):
@@ -174,17 +178,32 @@ def _parser() -> ConfigParser:
     return ConfigParser.create()
 
 
-def _nested(mapping: Config) -> Config:
-    """Unfold dotted keys: the parser reaches only one level into a mapping such as the noise."""
-    result: Config = {}
-    for key, value in mapping.items():
-        *parents, name = str(key).split(".")
-        inner = result
+def _split_entries(args: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Take out the options that set an entry of a model's mapping, as --model.noise.dropout does."""
+    others, entries, rest = [], {}, iter(args)
+    for arg in rest:
+        option, equals, value = arg.partition("=")
+        path = option.replace(".init_args", "").removeprefix("--model.")
+        if option.startswith("--model.") and "." in path and not path.startswith("dict_kwargs"):
+            entries[path] = value if equals else next(rest, "")
+        else:
+            others.append(arg)
+    return others, entries
+
+
+def _whole_mappings(init_args: Config, entries: dict[str, str]) -> list[str]:
+    """Return options that set those entries and keep the others, which the parser would drop."""
+    changed: Config = {}
+    for path, text in entries.items():
+        name, *parents, last = path.split(".")
+        value = init_args.get(name) or {}
+        value = value if isinstance(value, dict) else {_SHORTHANDS.get(name, name): value}
+        inner = changed.setdefault(f"model.{name}", deepcopy(value))
         for parent in parents:
             inner[parent] = inner[parent] if isinstance(inner.get(parent), dict) else {}
             inner = inner[parent]
-        inner[name] = _nested(value) if isinstance(value, dict) else value
-    return result
+        inner[last] = _load_yaml(f"value: {text}")["value"]
+    return _as_options(changed)
 
 
 def _concise(message: str) -> str:

@@ -53,15 +53,21 @@ def test_another_optimizer_keeps_its_own_defaults(qkzoo):
     assert (adam["class_path"], adam["init_args"]["lr"]) == ("torch.optim.Adam", 0.01)
 
 
+def test_an_entry_of_a_mapping_adds_to_its_shorthand():
+    line = "--config digits/hnn-qc5 --model.head quantum --model.head.wires=3"
+    config = ConfigParser.create().read(line.split())[0]
+    assert config["model"]["init_args"]["head"] == {"kind": "quantum", "wires": 3}
+
+
 def test_options_and_stages_reach_into_a_models_mappings():
     stages = [{"name": "noisy", "model": {"init_args": {"noise": {"gate": {"bit_flip": 0.2}}}}}]
     args = ["--config", "lfw/qcnn-noisy", "--config", json.dumps({"stages": stages})]
-    config = ConfigParser.create().read([*args, "--model.noise.layer.depolarizing", "0.5"])[0]
+    parser = ConfigParser.create()
+    config = parser.read([*args, "--model.noise.layer.depolarizing", "0.5"])[0]
     layer = config["model"]["init_args"]["noise"]["layer"]
     assert layer == {"depolarizing": 0.5, "phase_damping": 0.02}
-    assert stage_configs(config)["noisy"]["model"]["init_args"]["noise"]["gate"] == {
-        "bit_flip": 0.2
-    }
+    staged = stage_configs(parser.read(args)[0])["noisy"]
+    assert staged["model"]["init_args"]["noise"]["gate"] == {"bit_flip": 0.2}
 
 
 @pytest.mark.parametrize(

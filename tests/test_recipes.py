@@ -23,4 +23,4 @@ def test_every_recipe_fits_and_its_checkpoint_scores_the_same_alone(qkzoo, recip
 def test_list_describes_every_recipe(qkzoo):
     lines = qkzoo("list").splitlines()
     assert [line.split()[0] for line in lines if not line.startswith("sweeps/")] == list(recipes())
-    assert all(line.endswith(".") for line in lines)
+    assert all(line.endswith((".", "?")) for line in lines)

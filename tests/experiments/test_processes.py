@@ -89,7 +89,11 @@ def test_a_staged_cv_outlives_every_signal(qkzoo, tiny):
         (signal.SIGTERM, "fold-0/two"),
         (signal.SIGKILL, "fold-1/one"),
     ]:
-        process = subprocess.Popen([*QKZOO, *line.split(), "--out", "cut", "--resume"])
+        process = subprocess.Popen(
+            [*QKZOO, *line.split(), "--out", "cut", "--resume"],
+            # A shell's background jobs, and so their children, ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
         while not Path("cut", stage, "last.ckpt").exists():
             assert process.poll() is None
             time.sleep(0.005)
