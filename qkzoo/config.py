@@ -179,7 +179,7 @@ def _parser() -> ConfigParser:
 
 
 def _split_entries(args: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Take out the options that set an entry of a model's mapping, as --model.noise.dropout does."""
+    """Take out the options that set an entry of a model's mapping, like --model.noise.dropout."""
     others, entries, rest = [], {}, iter(args)
     for arg in rest:
         option, equals, value = arg.partition("=")
