@@ -3,14 +3,13 @@
 import json
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-import yaml
-from jsonargparse import Namespace, get_loader
+from jsonargparse import Namespace
 from jsonargparse.typing import NonNegativeInt
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple
@@ -19,13 +18,12 @@ from torch.optim import Optimizer
 import qkzoo.callbacks  # noqa: F401  Imported so that recipes can name them without a module.
 from qkzoo.analysis.metrics import MetricName
 from qkzoo.baselines import Baseline
-from qkzoo.configs import find_config
 from qkzoo.datamodules import KFoldDataModule
+from qkzoo.overrides import Config as Config
+from qkzoo.overrides import as_options, expand, split_entries, whole_mappings, yield_to_options
 from qkzoo.zoo import Classifier, Loss
 from qkzoo.zoo.optimization import ADAM
 from qkzoo.zoo.steps import Step
-
-Config = dict[str, Any]  # plain data, with every default filled in
 
 _TRAINER_DEFAULTS = {
     "devices": 1,
@@ -34,12 +32,10 @@ _TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }
-_NOISE = re.compile(
+_BOILERPLATE = re.compile(
     r"Union subtypes|^Subtypes:|^Errors:|'NoneType'>$|^Expected a path but|^Given value type"
     r"|^Given value: (Namespace|NestedArg|\{)|subclass of (ReduceLROnPlateau|Baseline)"
 )
-# A string in place of one of these mappings stands for this entry of it.
-_SHORTHANDS = {"head": "kind", "noise": "device"}
 _DATA_PATHS = ("root", "path", "groups")
 
 
@@ -107,10 +103,10 @@ class ConfigParser(LightningArgumentParser):
         """Parse a command line on top of ``base``. Return the config, and everything parsed."""
         # As a parser default, Adam would hand its own defaults on to any other optimiser.
         start = {"optimizer": ADAM, **(base or {})}
-        args, entries = _split_entries(list(_expand(args)))
+        args, entries = split_entries(list(expand(args)))
         if entries:
             model = self.read([a for a in args if "print_config" not in a], base)[0]["model"]
-            args += _whole_mappings(model.get("init_args", {}), entries)
+            args += whole_mappings(model.get("init_args", {}), entries)
         with warnings.catch_warnings():
             # Arguments of the same name outlive a change of class, as in LightningCLI. That is
             # wanted: --data Arrays keeps the recipe's batch size. jsonargparse 5 will drop them.
@@ -122,17 +118,8 @@ class ConfigParser(LightningArgumentParser):
         for key in _DATA_PATHS:  # A checkpoint must find its data from any working folder.
             if isinstance(data.get(key), str):
                 data[key] = str(Path(data[key]).expanduser().absolute())
-        if config["stages"]:  # What the command line sets holds for every stage.
-            overridden = _overridden(args) - {"name"}
-            within = tuple(f"{key}." for key in overridden if "." in key)
-            config["stages"] = [
-                {
-                    k: v
-                    for k, v in flatten(stage)
-                    if k not in overridden and not k.startswith(within)
-                }
-                for stage in config["stages"]
-            ]
+        if config["stages"]:
+            config["stages"] = yield_to_options(config["stages"], args)
         return config, parsed
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
@@ -158,19 +145,8 @@ def stage_configs(config: Config) -> dict[str, Config]:
         name = str(overlay.pop("name", ""))
         if not re.fullmatch(r"\w[\w-]*", name) or name in stages:
             raise ValueError(f"each stage needs a name of its own, in one word, not {name!r}")
-        stages[name] = _parser().read(_as_options(overlay), {**config, "stages": None})[0]
+        stages[name] = _parser().read(as_options(overlay), {**config, "stages": None})[0]
     return stages
-
-
-def flatten(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield a config's values under the keys that set them on the command line."""
-    for key, value in config.items():
-        name = prefix if key in ("class_path", "init_args") else f"{prefix}.{key}".lstrip(".")
-        whole = name.startswith("model.")  # A model's mapping, such as its noise, is one value.
-        if isinstance(value, dict) and (value or key == "init_args") and not whole:
-            yield from flatten(value, name)
-        else:
-            yield name, value
 
 
 @cache
@@ -178,85 +154,10 @@ def _parser() -> ConfigParser:
     return ConfigParser.create()
 
 
-def _split_entries(args: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Take out the options that set an entry of a model's mapping, like --model.noise.dropout."""
-    others, entries, rest = [], {}, iter(args)
-    for arg in rest:
-        option, equals, value = arg.partition("=")
-        path = option.replace(".init_args", "").removeprefix("--model.")
-        if option.startswith("--model.") and "." in path and not path.startswith("dict_kwargs"):
-            entries[path] = value if equals else next(rest, "")
-        else:
-            others.append(arg)
-    return others, entries
-
-
-def _whole_mappings(init_args: Config, entries: dict[str, str]) -> list[str]:
-    """Return options that set those entries and keep the others, which the parser would drop."""
-    changed: Config = {}
-    for path, text in entries.items():
-        name, *parents, last = path.split(".")
-        value = init_args.get(name) or {}
-        value = value if isinstance(value, dict) else {_SHORTHANDS.get(name, name): value}
-        inner = changed.setdefault(f"model.{name}", deepcopy(value))
-        for parent in parents:
-            inner[parent] = inner[parent] if isinstance(inner.get(parent), dict) else {}
-            inner = inner[parent]
-        inner[last] = _load_yaml(f"value: {text}")["value"]
-    return _as_options(changed)
-
-
 def _concise(message: str) -> str:
     """Keep the cause of one of the parser's errors, without its account of every type it tried."""
     lines = (line.strip(" -") for line in message.splitlines())
-    text = " ".join(dict.fromkeys(line for line in lines if not _NOISE.search(line)))
+    text = " ".join(dict.fromkeys(line for line in lines if not _BOILERPLATE.search(line)))
     text = re.sub(r"Parser key \"(.*?)\"|Problem with given class_path '(.*?)'", r"\1\2", text)
     text = text.replace("Expected a dot import path string", "No class has the name")
     return re.sub(r"<class '(?:.*?\.)?(\w+)'>|typing\.Literal", r"\1", text)
-
-
-def _overridden(args: Sequence[str]) -> set[str]:
-    """Return the keys that a command line sets after the config that declares the stages."""
-    keys: set[str] = set()
-    for arg in args:
-        option, _, value = arg.partition("=")
-        if option == "--config":
-            given = _load_yaml(value if _is_inline(value) else Path(value).read_text("utf-8"))
-            keys = set() if "stages" in given else keys | dict(flatten(given)).keys()
-        elif option.startswith("--"):
-            keys.add(option[2:].rstrip("+"))
-    return {re.sub(r"\.(init_args|class_path)\b", "", key) for key in keys}
-
-
-def _is_inline(config: str) -> bool:
-    return config.lstrip().startswith("{")
-
-
-def _expand(args: Sequence[str]) -> Iterator[str]:
-    """Replace a recipe's name by its file, and a sweep agent's dotted JSON by options."""
-    rest = iter(args)
-    for arg in rest:
-        option, _, value = arg.partition("=")
-        if option not in ("-c", "--config") or not (value := value or next(rest, "")):
-            yield arg
-        elif not _is_inline(value):
-            yield f"--config={find_config(value)}"
-        elif any("." in key for key in _load_yaml(value)):
-            yield from _as_options(_load_yaml(value))
-        else:
-            yield f"--config={value}"
-
-
-def _as_options(values: Config) -> list[str]:
-    """Sorted, so that a class comes before its arguments."""
-    keys = sorted(values, key=lambda key: key.removesuffix(".class_path"))
-    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
-    return [f"--{key}={texts[key]}" for key in keys]
-
-
-def _load_yaml(text: str) -> Config:
-    try:
-        content = get_loader("yaml")(text)
-    except yaml.YAMLError as error:
-        raise ValueError(f"--config is not YAML: {error}") from error
-    return content if isinstance(content, dict) else {}

@@ -26,10 +26,8 @@ class Augment:
     shift: float = 0.0
 
     def __call__(self, images: Tensor, random: np.random.Generator) -> Tensor:
-        if self == Augment():
+        if images.ndim != 4 or self == Augment():  # An image recipe may be run on vectors.
             return images
-        if images.ndim != 4:
-            raise ValueError("data.augment works on images only; turn its options off for vectors")
         draws = torch.from_numpy(random.uniform(-1, 1, (5, len(images)))).to(images)
         for wanted, axis, draw in ((self.hflip, -1, draws[0]), (self.vflip, -2, draws[1])):
             if wanted:

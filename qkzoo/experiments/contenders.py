@@ -8,11 +8,12 @@ import yaml
 from lightning.pytorch.utilities import rank_zero_only
 
 from qkzoo.analysis.study import data_difference, unique
-from qkzoo.config import Config, ConfigParser, flatten, instantiate
+from qkzoo.config import Config, ConfigParser, instantiate
 from qkzoo.configs import find_config
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.experiments.crossval import with_fold
 from qkzoo.experiments.training import Job
+from qkzoo.overrides import flatten
 
 Override = tuple[str, ...]  # an option and its value
 

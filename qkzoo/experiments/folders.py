@@ -15,8 +15,9 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.scores import Scores, write_predictions
-from qkzoo.config import Config, flatten
+from qkzoo.config import Config
 from qkzoo.files import write_json, write_text
+from qkzoo.overrides import flatten
 
 Results = dict[str, Any]  # the content of metrics.json
 RUN_FILES = (

@@ -25,7 +25,7 @@ try:
     from ai_edge_quantizer.qtyping import TFLOperationName
 except ImportError as error:
     raise OSError(
-        f"--format tflite needs {error.name}; install it with `pip install 'qkzoo[tflite]'`"
+        f"--format tflite needs {error.name}; run `pip install '.[tflite]'` in qkzoo's clone"
     ) from error
 
 _SIGNATURE = "serving_default"

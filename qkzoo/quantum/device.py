@@ -172,5 +172,5 @@ def check_backend(backend: Any) -> None:
     if not isinstance(backend, str) or backend not in qml.devices.device_constructor.plugin_devices:
         raise ValueError(
             f"backend must be 'auto', 'torch' or an installed PennyLane device such as "
-            f"'default.qubit', got {backend!r}; Qiskit's come with `pip install qkzoo[qiskit]`"
+            f"'default.qubit', got {backend!r}; Qiskit's come with qkzoo's qiskit extra"
         )

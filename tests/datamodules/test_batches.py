@@ -44,3 +44,8 @@ def test_rotation_keeps_distances_on_an_oblong_image_and_stays_within_its_angle(
     centre = (turned * torch.complex(x, y)).sum((1, 2)) / turned.sum((1, 2))
     torch.testing.assert_close(centre.abs(), torch.full((32,), 10.0), atol=0.05, rtol=0)
     assert 30 < centre.angle().abs().max().rad2deg() <= 40.1
+
+
+def test_vectors_are_left_as_they_are():
+    vectors = torch.eye(4)
+    assert Augment(hflip=True, shift=0.1)(vectors, np.random.default_rng(0)) is vectors

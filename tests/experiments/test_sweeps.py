@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 import yaml
 
-from qkzoo.config import ConfigParser, flatten, stage_configs
+from qkzoo.config import ConfigParser, stage_configs
 from qkzoo.configs import sweeps
 from qkzoo.experiments import sweep as runner
 from qkzoo.experiments.search import Sweep, Trial
+from qkzoo.overrides import flatten
 
 
 def agent_config(sweep, parameters):

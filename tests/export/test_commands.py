@@ -73,7 +73,7 @@ def test_qasm_takes_its_input_and_overwrites_only_an_export(qkzoo, fit, monkeypa
         "--out run": "is a folder",
         "--format qasm --int8 --out new": "--int8 is for",
         "--format qasm --without_data --out new": "give --input",
-        "--format tflite --out new": "qkzoo[tflite]",
+        "--format tflite --out new": ".[tflite]",
     }.items():
         assert expected in qkzoo.refuses(f"{EXPORT} {options}")
     assert not Path("new").exists()
