@@ -18,7 +18,9 @@ _POOL = Lock()  # Without OpenMP, numba aborts when two Python threads use its p
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a serial function, callable from Python and from kernels, and cache it on disk."""
-    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    # Without forceinline, a caller runs one build of its callee when freshly compiled and another
+    # when loaded from the cache. They round differently, so a first run would differ from the rest.
+    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
     result: Callable[..., Any]
     try:
         result = numba.njit(cache=True, **options)(function)

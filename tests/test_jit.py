@@ -87,3 +87,14 @@ def test_a_read_only_install_caches_in_the_users_folder_or_not_at_all(
     script = "values = np.ones(2); kernels.double.serial(values); assert values.sum() == 4"
     run(script, HOME=str(home), XDG_CACHE_HOME=str(home / "cache"))
     assert any(tmp_path.rglob("*.nbc")) == home_is_writable
+
+
+def test_a_first_run_rounds_as_the_runs_from_the_cache_do(tmp_path):
+    script = (
+        "import torch; from qkzoo.layers.backbones import Backbones; torch.manual_seed(0); "
+        "print(Backbones('small_cnn', 1, (1, 8, 8))(torch.rand(16, 1, 1, 8, 8)).tolist())"
+    )
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    first, second = (subprocess.check_output([sys.executable, "-c", script], env=env) for _ in "12")
+    assert any(tmp_path.rglob("*.nbc"))
+    assert first == second
