@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkzoo.datamodules.tables import Sheet
+from qkzoo.datamodules.sheet import Sheet
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|identifier)$|^id[\W_]|^(index|idx|row|#|unnamed: \d+)$"
@@ -44,7 +44,7 @@ def read_features(
                 f"{name!r} in {table.path} looks like an id; leave it out with --data.ignore, "
                 "make it the --data.group, or list it among the --data.features"
             )
-    return values.astype(np.float32), names
+    return values.astype(np.float32, "C"), names
 
 
 def read_classes(table: Sheet, target: str) -> tuple[NDArray[Any], list[str]]:
@@ -89,6 +89,6 @@ def read_names(table: Sheet, column: str) -> NDArray[np.str_]:
 
 def _numbers_the_rows(column: NDArray[np.float64]) -> bool:
     """Whether the values are whole, all different, and either in order or without gaps."""
-    if len(column) < _FEWEST_ROWS or (column % 1).any():
+    if len(column) < _FEWEST_ROWS or (column != np.floor(column)).any():
         return False
     return bool((np.diff(column) > 0).all() or (np.diff(np.sort(column)) == 1).all())

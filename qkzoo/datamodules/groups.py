@@ -6,7 +6,8 @@ import numpy as np
 
 from qkzoo.datamodules.columns import read_names
 from qkzoo.datamodules.samples import Array, Samples
-from qkzoo.datamodules.tables import Sheet, read_table
+from qkzoo.datamodules.sheet import Sheet
+from qkzoo.datamodules.tables import read_table
 
 
 def read_groups(path: Path, column: str | None, samples: Samples) -> Array:

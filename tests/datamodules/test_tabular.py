@@ -37,6 +37,8 @@ def frame():
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace("bénin", ' "bénin" ').replace("30", "+3E1"),
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",", " , ").replace("dose", "DOSE").replace("kind", "Kind"),
@@ -57,10 +59,11 @@ def test_parquet_and_workbooks_give_the_same_samples():
     load(CLEAN)
     frame = pd.read_csv("t.csv")
     frame.astype({"kind": "category"}).set_axis([9, 3, 3, 1]).to_parquet("t.parquet")
+    frame.convert_dtypes(dtype_backend="pyarrow").to_parquet("t.pq", row_group_size=2)
     with pd.ExcelWriter("t.xlsx") as book:
         pd.DataFrame({"notes": ["one", "two"]}).to_excel(book, sheet_name="About")
         frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
-    for path in ("t.parquet", "t.xlsx"):
+    for path in ("t.parquet", "t.pq", "t.xlsx"):
         assert_clean(Table(path=path, target="kind").samples)
 
 
@@ -98,6 +101,8 @@ def test_numbered_classes_sort_as_numbers_and_truth_values_count():
         ("a,kind\n" + "".join(f"{i + 7},{i % 2}\n" for i in range(30)), "looks like an id"),
         ("a,kind\n" + "".join(f"1,{i / 7}\n" for i in range(30)), "not of measurements"),
         ("a,kind\n1,x\n2,x\n", "needs two classes"),
+        (CLEAN.replace("30,malin", '30,"malin'), "quote that opens on line 3 is never closed"),
+        (CLEAN.replace(",30,malin", ""), "line 3: 'kind' is empty"),
         ("a,kind\n", "holds no table"),
         ("", "holds no table"),
     ],
