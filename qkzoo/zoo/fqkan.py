@@ -1,67 +1,15 @@
 """F-QKAN: the fully quantum KAN, with rotations for splines and entanglers for sums."""
 
-from collections.abc import Sequence
-
-from torch import Tensor
-
-from qkzoo.layers.components import Components
-from qkzoo.layers.variational import (
-    Init,
-    Noise,
-    Twins,
-    circuit_twins,
-    variational_classifier,
-    zoo_ansatz,
-)
-from qkzoo.zoo.classifier import Classifier
+from qkzoo.layers.variational import AnsatzName
+from qkzoo.zoo.component_circuit import ComponentCircuit
 
 
-class FQKAN(Classifier):
+class FQKAN(ComponentCircuit):
     """RY of each principal component, then layers of RX RY RZ, IsingXX and distant CNOTs.
 
     From "Comparing Emerging and Hybrid Quantum-Kolmogorov Architectures for Image Classification".
     Of its 16 components the paper encodes the first 8, so only those are computed. It does not name
-    the pairs: here IsingXX joins neighbours, and the CNOTs span half the wires. Unlike there,
-    a trained scale and bias follow <Z0>, and more than two classes are read from every wire.
-
-    Args:
-        components: Principal components, one for each wire; fewer if the input is smaller.
-        layers: The circuit's layers.
-        reupload: Whether every layer encodes the input again.
-        entangle: False removes every two-qubit gate, and reads all wires.
-        classical: True replaces the circuit by an MLP with about as many parameters.
-        init: The first angles: uniform in [0, 2 pi], normal, or small (deviation 0.1).
-        noise: Such as {layer: {depolarizing: 0.01, phase_damping: 0.02}, dropout: 0.1}, or manila.
-        shots: Sample each expectation value from this many shots.
-        backend: auto for qkzoo's simulator, or a PennyLane device's name.
+    the pairs: here IsingXX joins neighbours, and the CNOTs span half the wires.
     """
 
-    def __init__(
-        self,
-        input_shape: Sequence[int],
-        num_classes: int,
-        components: int = 8,
-        layers: int = 10,
-        reupload: bool = False,
-        entangle: bool = True,
-        classical: bool = False,
-        init: Init = "uniform",
-        noise: Noise = None,
-        shots: int | None = None,
-        backend: str = "auto",
-    ) -> None:
-        super().__init__(input_shape, num_classes)
-        self.angles = Components(input_shape, components)
-        self.components = self.angles.count
-        ising = zoo_ansatz("ising", self.components, layers, num_classes, entangle, reupload)
-        self.head = variational_classifier(
-            ising, num_classes, init, noise, shots, backend, classical
-        )
-        self._twins = circuit_twins(classical, entangle and self.components > 1)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.angles(inputs))
-        return logits
-
-    def twins(self) -> Twins:
-        return self._twins
+    ansatz: AnsatzName = "ising"
