@@ -1,12 +1,15 @@
 """The ``qkzoo`` command. It imports nothing heavy until a subcommand is chosen."""
 
 import argparse
-import os
+import atexit
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pkgutil import resolve_name
 
 from qkzoo.configs import recipes, summary, sweeps
+from qkzoo.errors import one_line, wants_tracebacks
 
 # Each is the module of its name in qkzoo.commands.
 COMMANDS = {
@@ -28,6 +31,7 @@ _USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, argparse.A
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's, and return its exit status."""
+    is_process = args is None
     args = sys.argv[1:] if args is None else args
     parser = argparse.ArgumentParser(
         "qkzoo",
@@ -46,12 +50,26 @@ def main(args: Sequence[str] | None = None) -> int:
     if "" not in sys.path:
         sys.path.append("")  # so that class_path finds a user's own file in the working folder
     try:
-        resolve_name(f"qkzoo.commands.{command}:run")(args[1:])
+        with _kept_for_good() if is_process else nullcontext():
+            run = resolve_name(f"qkzoo.commands.{command}:run")
+        run(args[1:])
     except _USER_ERRORS as error:
-        if os.environ.get("QKZOO_DEBUG"):
+        if wants_tracebacks():
             raise
-        print("qkzoo: error:", *str(error).split(), file=sys.stderr)
+        print(f"qkzoo: error: {one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Hide imports from the garbage collector, which would take seconds over them and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)

@@ -1,14 +1,19 @@
-"""Writes files whole or not at all."""
+"""Reads qkzoo's own files, and writes them whole or not at all."""
 
+import csv
 import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from csv import writer
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import yaml
+
+SCRATCH = ".*.partial*"  # the names of files that are still being written
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)\s*[=+\-@]")
 
 
@@ -28,25 +33,72 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def remove_scraps(folder: Path, stem: str = "*") -> None:
     """Delete the scratch files of a process that was killed. No other may be writing them."""
-    for scrap in folder.glob(f".{stem}.*.partial*"):
+    for scrap in folder.glob(f".{stem}{SCRATCH}"):
         scrap.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """Return a file's content, or nothing if there is no such file."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} is damaged ({error}); remove it, and run that again") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    return dict(yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table in which no text is a formula to a spreadsheet."""
-    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        table = writer(file, lineterminator="\n")
-        table.writerow(map(_inert, header))
-        table.writerows(map(_inert, row) for row in rows)
+    with atomic(path) as scratch:
+        _write_rows(scratch, [header, *rows])
+
+
+@dataclass(frozen=True)
+class Named:
+    """A column of text, as an array of positions in ``names``."""
+
+    positions: Any
+    names: Sequence[str]
+
+
+def write_columns(path: Path, columns: Mapping[str, Named | Any]) -> None:
+    """Write a long table as ``write_csv`` would, from arrays of numbers and ``Named`` columns."""
+    import pyarrow.csv
+
+    arrays = [
+        pyarrow.array(map(_inert, each.names)).take(each.positions)
+        if isinstance(each, Named)
+        else each
+        for each in columns.values()
+    ]
+    names = (name for each in columns.values() if isinstance(each, Named) for name in each.names)
+    # Arrow quotes either all text or none.
+    quoting = "needed" if re.search('[",\r\n]', "".join(names)) else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    with atomic(path) as scratch:
+        _write_rows(scratch, [list(columns)])
+        with scratch.open("ab") as file:
+            pyarrow.csv.write_csv(pyarrow.table(arrays, list(columns)), file, options)
+
+
+def _write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
 
 
 def _inert(cell: object) -> object:

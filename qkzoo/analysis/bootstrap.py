@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from qkzoo.analysis.statistics import Array
+from qkzoo.analysis.roc import Array, log_odds
 
 Weighted = Callable[[Array], Array]  # weights (N, resamples) -> the metric, (resamples,)
 
@@ -94,15 +94,6 @@ def weighted(metric: str, labels: Array, probabilities: Array) -> Weighted:
         return _macro(np.where(support > 0, hits / out_of.clip(min=0.5), np.nan))
 
     return from_counts
-
-
-def log_odds(probabilities: Array) -> Array:
-    """Each class against the rest: in the probabilities' order, also where they round to 1."""
-    winner = probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1])
-    others = np.where(winner, 0, probabilities).sum(1, keepdims=True)
-    both = np.stack([probabilities, np.where(winner, others, 1 - probabilities)])
-    odds: Array = np.subtract(*np.log(both.clip(min=np.finfo(float).tiny)))
-    return odds
 
 
 def _auc(score: Array, positive: Array, rows: Array) -> Weighted:

@@ -12,8 +12,9 @@ from typing import get_args
 import numpy as np
 
 from qkzoo.analysis.bootstrap import resample
+from qkzoo.analysis.roc import Array
 from qkzoo.analysis.runs import Fit, Model
-from qkzoo.analysis.statistics import ALPHA, Array, Finding, Verdict, bootstrap_t, judge, paired_t
+from qkzoo.analysis.statistics import ALPHA, Finding, Verdict, bootstrap_t, judge, paired_t
 from qkzoo.analysis.study import Study
 
 

@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
-from torch import Tensor
 from torch.nn import functional
 from torchmetrics.functional import classification
 
+from qkzoo.analysis.roc import Array, auc, background_efficiency
 from qkzoo.analysis.scores import Scores
 
 MetricName = Literal[
@@ -59,8 +59,9 @@ class Metrics:
 
 def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
     count = len(class_names)
-    labels, predicted, odds = scores.labels, scores.logits.argmax(1), scores.log_odds()
-    truth = functional.one_hot(labels, count)
+    labels, predicted = scores.labels, scores.logits.argmax(1)
+    odds = np.ascontiguousarray(scores.log_odds().numpy().T)  # (classes, N)
+    truth = np.arange(count)[:, None] == labels.numpy()
     confusion = classification.multiclass_confusion_matrix(predicted, labels, count)
     precision, recall, f1 = (
         metric(predicted, labels, count, average=None, validate_args=False).tolist()
@@ -71,7 +72,7 @@ def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
         )
     )
     classes = [
-        ClassMetrics(support, precision[k], recall[k], f1[k], auc(odds[:, k], truth[:, k]))
+        ClassMetrics(support, precision[k], recall[k], f1[k], auc(odds[k], truth[k]))
         if support
         else ClassMetrics(support)
         for k, support in enumerate(confusion.sum(1).tolist())
@@ -81,7 +82,7 @@ def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
         accuracy=int(confusion.trace()) / len(labels),
         balanced_accuracy=_macro([each.recall for each in classes]),
         auc_macro=_macro([each.auc for each in classes]),
-        auc_micro=auc(odds.flatten(), truth.flatten()),
+        auc_micro=auc(odds, truth),
         precision_macro=_macro([each.precision for each in classes]),
         f1_macro=_macro([each.f1 for each in classes]),
         loss=float(functional.cross_entropy(scores.logits.double(), labels)),
@@ -89,39 +90,19 @@ def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
         missing_classes=[name for name, each in per_class.items() if not each.support],
         per_class=per_class,
         confusion_matrix=confusion.tolist(),
-        background_rejection=background_rejection(odds[:, 1], labels == 1) if count == 2 else {},
+        background_rejection=background_rejection(odds[1], truth[1]) if count == 2 else {},
     )
 
 
-def auc(score: Tensor, positive: Tensor) -> float | None:
-    """The area under the ROC curve, or None without both positives and negatives."""
-    if positive.all() or not positive.any():
-        return None
-    return float(classification.binary_auroc(_ranks(score), positive, validate_args=False))
-
-
-def background_rejection(score: Tensor, signal: Tensor) -> dict[str, float | None]:
+def background_rejection(score: Array, signal: Array) -> dict[str, float | None]:
     """One over the share of the background that passes a cut, by the signal's share that does.
 
     It is None where no background passes, and without both classes.
     """
     if signal.all() or not signal.any():
         return dict.fromkeys(map(str, EFFICIENCIES))
-    curve = classification.binary_roc(_ranks(score), signal.long(), validate_args=False)
-    passed, kept = (rates.double().numpy() for rates in curve[:2])
-    # The strictest cut that keeps enough signal; between tied scores the curve is a straight line.
-    ends = np.searchsorted(kept, np.array(EFFICIENCIES) - 1e-7)
-    shares = [
-        float(np.interp(at, kept[end - 1 : end + 1], passed[end - 1 : end + 1]))
-        for at, end in zip(EFFICIENCIES, ends, strict=True)
-    ]
+    shares = background_efficiency(score, signal, np.array(EFFICIENCIES)).tolist()
     return {str(at): 1 / s if s else None for at, s in zip(EFFICIENCIES, shares, strict=True)}
-
-
-def _ranks(score: Tensor) -> Tensor:
-    """torchmetrics squashes scores outside [0, 1] until they tie. Ranks keep the order inside."""
-    ranks: Tensor = score.unique(return_inverse=True)[1].double() / len(score)
-    return ranks
 
 
 def _macro(values: list[float | None]) -> float | None:

@@ -1,6 +1,5 @@
 """Reads finished fits from run folders, without torch or any code that a run names."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
-from qkzoo.analysis.statistics import Array
+from qkzoo.analysis.roc import Array
+from qkzoo.files import read_json, read_yaml
 
 MODEL_FILE = "model.json"  # a trained model's size, and the exhibits that explain it
 EXHIBITS = "explain"  # the folder of their figures
@@ -49,21 +48,24 @@ class Fit:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        config: dict[str, Any] = yaml.load((self.folder / "config.yaml").read_bytes(), loader)
-        return config
+        return read_yaml(self.folder / "config.yaml")
 
     @cached_property
+    def results(self) -> dict[str, Any]:
+        """Each split's metrics."""
+        return read_json(self.folder / "metrics.json")
+
+    @property
     def metrics(self) -> dict[str, Any]:
         """Those of the test part."""
-        if not (metrics := read_json(self.folder / "metrics.json").get("test")):
+        if not (metrics := self.results.get("test")):
             raise ValueError(f"{self.folder} has no test scores; name the folder of a fit or a cv")
         return dict(metrics)
 
     @property
     def validated(self) -> int:
         """The number of validation samples."""
-        return int(read_json(self.folder / "metrics.json").get("val", {}).get("samples", 0))
+        return int(self.results.get("val", {}).get("samples", 0))
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -82,17 +84,20 @@ class Fit:
 
     @property
     def class_names(self) -> list[str]:
-        return list(self.metrics["per_class"])
+        return list(next(iter(self.results.values()))["per_class"])
 
     @cached_property
     def predictions(self) -> Predictions:
         """Those of the test part."""
+        return self.read_predictions("test")
+
+    def read_predictions(self, split: str) -> Predictions:
         table = pd.read_csv(
             self.folder / "predictions.csv",
             dtype={"label": str, "prediction": str},
             keep_default_na=False,
         )
-        table = table[table["split"] == "test"].sort_values("index")
+        table = table[table["split"] == split].sort_values("index")
         # A name that a spreadsheet would take for a formula was written after an apostrophe.
         number = {mark + name: k for mark in ("'", "") for k, name in enumerate(self.class_names)}
         labels = table["label"].map(number).to_numpy(int)
@@ -145,14 +150,6 @@ class Model:
     def scores(self, metric: str) -> Array:
         """Return each fold's test score, or NaN where it is undefined."""
         return np.array([fit.metrics[metric] for fit in self.fits], dtype=float)
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """Return a file's content, or nothing if there is no such file."""
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error}); remove it, and run that again") from error
 
 
 def find_fits(folder: Path) -> list[Fit]:

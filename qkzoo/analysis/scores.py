@@ -1,14 +1,15 @@
 """A model's outputs on one split, and their form in ``predictions.csv``."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from qkzoo.files import write_csv
+from qkzoo.files import Named, write_columns
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,19 @@ class Scores:
     index: Tensor  # (N,)
 
     @classmethod
+    def chain(cls, parts: Sequence[Self]) -> Self:
+        """Put parts one after another, on the CPU."""
+        columns = zip(*((part.logits, part.labels, part.index) for part in parts), strict=True)
+        return cls(*(torch.cat(column).cpu() for column in columns))
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Join batches on the CPU in dataset order, dropping the repeats that pad ranks' shards."""
-        logits = torch.cat([part.logits for part in parts]).cpu()
-        labels = torch.cat([part.labels for part in parts]).cpu()
-        index, order = torch.cat([part.index for part in parts]).cpu().sort(stable=True)
-        first = torch.ones_like(index, dtype=torch.bool)
-        first[1:] = index[1:] != index[:-1]
-        return cls(logits[order[first]], labels[order[first]], index[first])
+        """Put batches in dataset order, dropping the repeats that pad ranks' shards."""
+        whole = cls.chain(parts)
+        return whole[torch.from_numpy(np.unique(whole.index.numpy(), return_index=True)[1])]
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(self.logits[rows], self.labels[rows], self.index[rows])
 
     def probabilities(self) -> Tensor:
         return self.logits.double().softmax(1)
@@ -41,23 +47,22 @@ class Scores:
         # Only the winner's probability can be near 1, where 1 - p has no digits left.
         return (log_p - torch.log1p(-log_p.exp())).scatter(1, winner, top - rest)
 
-    def rows(self, class_names: Sequence[str]) -> Iterator[list[object]]:
-        """Yield each sample's predicted class and probabilities."""
-        winners = self.logits.argmax(1).tolist()
-        for winner, probabilities in zip(winners, self.probabilities().tolist(), strict=True):
-            yield [class_names[winner], *probabilities]
-
-
-def prediction_columns(class_names: Sequence[str]) -> list[str]:
-    return ["prediction", *(f"p_{name}" for name in class_names)]
+    def columns(self, class_names: Sequence[str]) -> dict[str, object]:
+        """Return each sample's predicted class and probabilities, by their columns' names."""
+        shares = zip(class_names, self.probabilities().T.contiguous().numpy(), strict=True)
+        return {
+            "prediction": Named(self.logits.argmax(1).numpy(), class_names),
+            **{f"p_{name}": column for name, column in shares},
+        }
 
 
 def write_predictions(path: Path, splits: Mapping[str, Scores], class_names: Sequence[str]) -> None:
-    rows = (
-        [split, index, class_names[label], *row]
-        for split, scores in splits.items()
-        for index, label, row in zip(
-            scores.index.tolist(), scores.labels.tolist(), scores.rows(class_names), strict=True
-        )
-    )
-    write_csv(path, ["split", "index", "label", *prediction_columns(class_names)], rows)
+    parts = splits.values()
+    scores = Scores.chain(list(parts))
+    split = np.arange(len(splits)).repeat([len(part.index) for part in parts])
+    columns = {
+        "split": Named(split, list(splits)),
+        "index": scores.index.numpy(),
+        "label": Named(scores.labels.numpy(), class_names),
+    }
+    write_columns(path, columns | scores.columns(class_names))

@@ -1,7 +1,6 @@
 """Counts a model's parameters, qubits and gates."""
 
 import sys
-from contextlib import ExitStack
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.analysis.runs import Size
+from qkzoo.probing import recording
 
 
 @torch.no_grad()
@@ -25,12 +25,10 @@ def measure_size(model: nn.Module, inputs: Tensor) -> Size:
     filters = _instances(model, "qkzoo.quantum.quanvolution:Quanvolution")
     arrived = {each.layer: inputs.new_zeros(1, each.qubits) for each in filters}
     layers = _instances(model, "qkzoo.quantum.layer:QuantumLayer")
-    with ExitStack() as hooks:
-        for layer in layers:
-            hook = layer.register_forward_pre_hook(lambda m, args: arrived.update({m: args[0]}))
-            hooks.enter_context(hook)
+    with recording(layers) as received:
         if len(layers) > len(filters):
             model(inputs)
+    arrived |= {layer: calls[0] for layer, calls in received.items()}
     circuits = [layer.summary(rows) for layer, rows in arrived.items()]
     return Size(
         parameters,

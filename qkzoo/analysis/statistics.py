@@ -4,13 +4,13 @@ import gc
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Array = NDArray[Any]
+from qkzoo.analysis.roc import Array
+
 Verdict = Literal["better", "worse", "no evidence of a difference"]
 
 ALPHA = 0.05

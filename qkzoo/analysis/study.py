@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from qkzoo.analysis.runs import Fit, Model, find_fits, read_json
+from qkzoo.analysis.runs import Fit, Model, find_fits
+from qkzoo.files import read_json
 
 STUDY_FILE = "study.json"  # a comparison's metric, and each model's folder and controls
 FAILURE_FILE = "error.txt"  # why a model of a comparison did not finish

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from qkzoo.callbacks.averaging import AverageWeights
 from qkzoo.kan import KAN, KANLayer
 from qkzoo.kan.checks import number_between, whole_number
+from qkzoo.probing import evaluating, recording
 
 
 class GridUpdate(Callback):
@@ -36,12 +37,10 @@ class GridUpdate(Callback):
         uniformity: float = 0.02,
     ) -> None:
         self.epochs = {whole_number("each of epochs", epoch, 0) for epoch in epochs}
-        self.refine = {
-            whole_number("each epoch in refine", epoch, 0): whole_number(
-                "each grid in refine", n, 1
-            )
-            for epoch, n in (refine or {}).items()
-        }
+        self.refine = dict(refine or {})
+        for epoch, cells in self.refine.items():
+            whole_number("each epoch in refine", epoch, 0)
+            whole_number("each grid in refine", cells, 1)
         self.samples = whole_number("samples", samples, 2)
         self.uniformity = number_between("uniformity", uniformity, 0, 1)
 
@@ -117,23 +116,10 @@ def _inputs_of_kans(
 ) -> dict[KAN | KANLayer, Tensor]:
     """Run the model, and return what reaches each KAN that is not frozen."""
     trained = [k for k in _outermost_kans(model) if any(p.requires_grad for p in k.parameters())]
-    arrivals: dict[KAN | KANLayer, list[Tensor]] = {kan: [] for kan in trained}
-
-    def record(kan: KAN | KANLayer, args: tuple[Tensor]) -> None:
-        arrivals[kan].append(args[0].reshape(-1, args[0].shape[-1]).clone())
-
-    hooks = [kan.register_forward_pre_hook(record) for kan in arrivals]
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
+    with evaluating(model), recording(trained) as received:
         for inputs in filter(len, batches):
             model(inputs.to(next(model.parameters())))
-    finally:
-        for hook in hooks:
-            hook.remove()
-        for module, training in modes.items():
-            module.training = training
-    return {kan: torch.cat(parts) for kan, parts in arrivals.items() if parts}
+    return {kan: torch.cat([x.flatten(0, -2) for x in calls]) for kan, calls in received.items()}
 
 
 def _hand_over(trainer: Trainer, replaced: dict[nn.Parameter, nn.Parameter]) -> None:

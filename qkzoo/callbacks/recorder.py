@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from qkzoo.analysis.metrics import MetricName
-from qkzoo.files import atomic, write_csv
+from qkzoo.files import write_bytes, write_csv
 
 Epoch = dict[str, float]  # one row of history.csv
 
@@ -25,8 +25,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     ) -> None:
         content = io.BytesIO()  # Writing a file itself, torch reports a full disk obscurely.
         torch.save(checkpoint, content)
-        with atomic(Path(path)) as scratch:
-            scratch.write_bytes(content.getbuffer())
+        write_bytes(Path(path), content.getbuffer())
 
 
 class Recorder(Checkpoint):

@@ -11,7 +11,6 @@ from pathlib import Path
 import yaml
 
 from qkzoo.analysis.comparison import compare
-from qkzoo.analysis.runs import read_json
 from qkzoo.analysis.study import FAILURE_FILE, METRICS, STUDY_FILE, check_metric, slug
 from qkzoo.config import Config, ConfigParser
 from qkzoo.experiments import contenders
@@ -22,6 +21,7 @@ from qkzoo.experiments.study import Runner, claim
 from qkzoo.experiments.summary import print_study
 from qkzoo.experiments.training import Job
 from qkzoo.experiments.workers import available_cores, one_thread
+from qkzoo.files import read_json
 
 
 def run(args: Sequence[str]) -> None:

@@ -1,13 +1,10 @@
 """Draw a checkpoint's splines, circuits, components, channels and worst errors."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from qkzoo.commands.options import read_trained
-from qkzoo.config import ConfigParser, instantiate
-from qkzoo.datamodules.download import no_downloads
-from qkzoo.experiments.evaluation import match_data
+from qkzoo.commands.options import find_data, read_trained
+from qkzoo.config import ConfigParser
 from qkzoo.experiments.explain import explain
 from qkzoo.experiments.folders import choose_folder
 from qkzoo.zoo.loading import restore
@@ -21,17 +18,8 @@ def run(args: Sequence[str]) -> None:
     checkpoint, config, options = read_trained(parser, args)
     folder = choose_folder(options.out, config)
     _check_empty(folder)
-    model, data = restore(checkpoint, config["model"]), None
-    if not options.without_data:
-        try:
-            with no_downloads():
-                data = instantiate(config).data
-                match_data(data, model, "val")
-        except OSError as error:
-            if any(arg.startswith("--data") for arg in args):
-                raise
-            print(f"Drawing the model alone, without its data: {error}", file=sys.stderr)
-            data = None
+    model = restore(checkpoint, config["model"])
+    data = None if options.without_data else find_data(config, model, args)
     exhibits = explain(model, data, quick=options.quick)
     if not exhibits:
         raise ValueError(

@@ -1,9 +1,7 @@
 """Write a checkpoint as ONNX, LiteRT or OpenQASM, and check the file by running it."""
 
 import re
-import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -13,15 +11,11 @@ from jsonargparse.typing import PositiveFloat, PositiveInt
 from rich.filesize import decimal
 from torch import Tensor
 
-from qkzoo.commands.options import read_trained
-from qkzoo.config import Config, ConfigParser, instantiate
-from qkzoo.datamodules import KFoldDataModule
-from qkzoo.datamodules.download import no_downloads
+from qkzoo.commands.options import find_data, read_trained
+from qkzoo.config import ConfigParser, instantiate
 from qkzoo.datamodules.samples import Array
-from qkzoo.experiments.evaluation import match_data
 from qkzoo.experiments.folders import RUN_FILES
 from qkzoo.export import Report, export_circuits, export_network
-from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import restore
 
 _CALIBRATION = 256  # training samples
@@ -55,8 +49,7 @@ def run(args: Sequence[str]) -> None:
         raise ValueError("--int8 is for --format onnx and tflite, not qasm; leave it out")
     model, data = restore(checkpoint, config["model"]), None
     if not options.without_data and (options.int8 or not options.input):
-        required = options.int8 or any(arg.startswith("--data") for arg in args)
-        data = _load_data(config, model, required)
+        data = find_data(config, model, args, required=options.int8)
 
     inputs, labels, calibration, source = None, None, None, "random inputs"
     count = 1 if is_qasm else options.samples
@@ -94,19 +87,6 @@ def _check_replaceable(out: Path) -> None:
         with out.open("rb") as file:
             if not _EARLIER_EXPORT.match(file.read(64)):
                 raise FileExistsError(f"{out} exists and is not an export; choose another --out")
-
-
-def _load_data(config: Config, model: Classifier, required: bool) -> KFoldDataModule | None:
-    try:
-        with nullcontext() if required else no_downloads():
-            data: KFoldDataModule = instantiate(config).data
-            match_data(data, model, "val")
-    except (OSError, ValueError) as error:
-        if required:
-            raise
-        print(f"Going on without the data: {error}", file=sys.stderr)
-        return None
-    return data
 
 
 def _spread(values: Array, rows: Array, count: int) -> Tensor:

@@ -2,16 +2,22 @@
 
 import argparse
 import secrets
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from jsonargparse import Namespace
 
 from qkzoo.checkpoint import Checkpoint, read_checkpoint
-from qkzoo.config import Config, ConfigParser
-from qkzoo.experiments.evaluation import inherited
+from qkzoo.commands import add_trust
+from qkzoo.config import Config, ConfigParser, instantiate
+from qkzoo.datamodules import KFoldDataModule
+from qkzoo.datamodules.download import no_downloads
+from qkzoo.experiments.evaluation import inherited, match_data
 from qkzoo.experiments.folders import choose_folder, read_config
 from qkzoo.experiments.training import Job
+from qkzoo.zoo import Classifier
 
 OUT = "The run folder; by default a new one under runs/."
 
@@ -37,13 +43,7 @@ def read_trained(parser: ConfigParser, args: Sequence[str]) -> tuple[Checkpoint,
     early = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for each in (early, parser):
         each.add_argument("--ckpt_path", help="The checkpoint, such as RUN/best.ckpt.")
-        each.add_argument(
-            "--trust",
-            action="append",
-            default=[],
-            metavar="MODULE",
-            help="A module of your own whose classes the checkpoint may name.",
-        )
+        add_trust(each)
     known = early.parse_known_args(args)[0]
     if known.ckpt_path is None:
         if any(arg == "-h" or arg.partition("=")[0].endswith("help") for arg in args):
@@ -51,3 +51,20 @@ def read_trained(parser: ConfigParser, args: Sequence[str]) -> tuple[Checkpoint,
         raise ValueError("which checkpoint? Give --ckpt_path RUN/best.ckpt")
     checkpoint = read_checkpoint(known.ckpt_path, known.trust)
     return checkpoint, *parser.read(args, inherited(checkpoint))
+
+
+def find_data(
+    config: Config, model: Classifier, args: Sequence[str], required: bool = False
+) -> KFoldDataModule | None:
+    """Load a checkpoint's data. Unless it is required or named in ``args``, it may be missing."""
+    required = required or any(arg.startswith("--data") for arg in args)
+    try:
+        with nullcontext() if required else no_downloads():
+            data: KFoldDataModule = instantiate(config).data
+            match_data(data, model, "val")
+    except (OSError, ValueError) as error:
+        if required:
+            raise
+        print(f"Going on without its data: {error}", file=sys.stderr)
+        return None
+    return data

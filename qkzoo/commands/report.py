@@ -7,6 +7,7 @@ from pathlib import Path
 from qkzoo.analysis.comparison import compare
 from qkzoo.analysis.report import write_report
 from qkzoo.analysis.study import METRICS
+from qkzoo.commands import add_trust
 from qkzoo.experiments.reporting import gather
 from qkzoo.experiments.summary import print_study
 
@@ -16,13 +17,7 @@ def run(args: Sequence[str]) -> None:
     parser.add_argument("runs", nargs="*", metavar="RUN", help="A run folder.")
     parser.add_argument("--out", help="The folder to write; by default the run's, if there is one.")
     parser.add_argument("--metric", help=f"The primary metric: {', '.join(METRICS)}.")
-    parser.add_argument(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="A module of your own whose classes the checkpoints may name.",
-    )
+    add_trust(parser)
     options = parser.parse_intermixed_args(args)
     folders = [Path(run).expanduser() for run in options.runs]
     if not folders:

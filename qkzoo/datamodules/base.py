@@ -20,7 +20,7 @@ from qkzoo.datamodules.augment import Augment
 from qkzoo.datamodules.batches import Batch, Batches, as_float
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.groups import read_groups
-from qkzoo.datamodules.inputs import read_inputs
+from qkzoo.datamodules.inputs import Inputs, read_inputs
 from qkzoo.datamodules.samples import Array, Samples
 
 
@@ -151,8 +151,8 @@ class KFoldDataModule(LightningDataModule, ABC):
         labels = np.array([known[name] for name in self.samples.class_names])[self.samples.labels]
         self.samples = replace(self.samples, labels=labels, class_names=list(class_names))
 
-    def read_inputs(self, path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
-        """Read new, unlabelled inputs for a trained model, and name each: its file or its row."""
+    def read_inputs(self, path: Path, model: Provenance) -> Inputs:
+        """Read new, unlabelled inputs for a trained model."""
         return read_inputs(path, model)
 
     def setup(self, stage: str) -> None:

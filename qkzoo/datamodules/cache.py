@@ -14,13 +14,12 @@ from filelock import FileLock
 from numpy.typing import DTypeLike
 
 from qkzoo.datamodules.samples import Array
-from qkzoo.files import atomic
+from qkzoo.files import SCRATCH, atomic
 
 CACHE = "cache"  # the subfolder of the data folder
 KEPT_DAYS = 30  # since an array's last use
 _DAY = 24 * 60 * 60
 _ARRAY = re.compile(r"([0-9a-f]{16})-[0-9a-f]{16}\.npy")
-_SCRATCH = re.compile(r"\.[0-9a-f]{32}\.partial\.npy")
 
 
 def cache_path(folder: Path, sources: Iterable[Path], settings: object) -> Path:
@@ -79,5 +78,5 @@ def _remove_stale(new: Path) -> None:
             if named := _ARRAY.fullmatch(path.name):
                 if new.name.startswith(named[1]) or days > KEPT_DAYS:
                     path.unlink()
-            elif _SCRATCH.fullmatch(path.name) and days > 1 / 24:
+            elif path.match(SCRATCH) and days > 1 / 24:
                 path.unlink()

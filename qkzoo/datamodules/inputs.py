@@ -1,34 +1,33 @@
 """Reads new, unlabelled inputs for a trained model."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules import tables
-from qkzoo.datamodules.images import SUFFIXES, find_images, read_images
+from qkzoo.datamodules.images import find_images, read_images
 from qkzoo.datamodules.npz import Channels, as_inputs, open_numpy, read_unlabelled
 from qkzoo.datamodules.samples import Array
 
+Inputs = tuple[Array, list[str] | None]  # samples, and each one's file if it has its own
 
-def read_inputs(path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
-    """Read images, a NumPy file or a table. Name each input by its file, or its row from 0."""
+
+def read_inputs(path: Path, model: Provenance) -> Inputs:
+    """Read images, a NumPy file or a table."""
     shape = tuple(model.input_shape)
     if not path.exists():
         raise FileNotFoundError(f"--input {path} does not exist")
     if path.is_file() and path.suffix.lower() in (".npy", ".npz"):
         with open_numpy(path) as archive:
-            inputs = _shaped(read_unlabelled(archive), shape)
-        return inputs, range(len(inputs))
+            return _shaped(read_unlabelled(archive), shape), None
     if model.feature_names and path.suffix.lower() in tables.SUFFIXES:
         table = tables.read_table(path, model.feature_names[0])
-        return table.numbers(model.feature_names).astype(np.float32), range(len(table))
+        return table.numbers(model.feature_names).astype(np.float32, "C"), None
     if len(shape) != 3:
         kinds = "a table or an .npz file" if model.feature_names else "an .npz file"
         raise ValueError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
-    files = find_images(path) if path.is_dir() else [path] * (path.suffix.lower() in SUFFIXES)
-    if not files:
+    if not (files := find_images(path)):
         raise ValueError(f"{path} holds no images; give an image, a folder of them or an .npz file")
     inputs = np.fromiter(read_images(files, shape), (np.uint8, shape), len(files))
     return inputs, [str(file) for file in files]

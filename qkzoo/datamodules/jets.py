@@ -1,7 +1,7 @@
 """The base of the jet datasets: cached features, a mass window, balancing and replicas."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from qkzoo.datamodules import kinematics
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import cache_path, cached_array
 from qkzoo.datamodules.folds import Split, Splitter
+from qkzoo.datamodules.inputs import Inputs
 from qkzoo.datamodules.samples import Array, Samples, consecutive_splits
 
 if TYPE_CHECKING:
@@ -111,14 +112,14 @@ class Jets(KFoldDataModule):
         jets = np.concatenate(list(self.jets.values()))[rows]
         return plot_jet_shapes(jets, self.class_names, kinematics.RADIUS)
 
-    def read_inputs(self, path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
+    def read_inputs(self, path: Path, model: Provenance) -> Inputs:
         """Read every jet of a file in the dataset's format, or else features that are ready."""
         if not path.is_file() or (file := self.open(path)) is None:
             return super().read_inputs(path, model)
         records = np.concatenate(list(self._describe(path, file)))
         if outside := np.count_nonzero(~self._in_window(records)):
             rank_zero_warn(f"{outside} jets lie outside the mass window that the model knows.")
-        return kinematics.features(records), range(len(records))
+        return kinematics.features(records), None
 
     def _select(self, path: Path) -> Array:
         if (file := self.open(path)) is None:

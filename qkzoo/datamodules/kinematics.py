@@ -6,9 +6,7 @@ import numpy as np
 
 from qkzoo.datamodules.samples import Array
 
-RADIUS = (
-    0.8  # constituents further from the jet's axis count towards its mass and multiplicity only
-)
+RADIUS = 0.8  # constituents further from the axis count towards mass and multiplicity only
 RINGS = 16  # of the radial profile, evenly spaced up to RADIUS
 _PADDING = 1e-8  # GeV; a slot with no more energy is empty
 

@@ -13,6 +13,7 @@ from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import cache_path, cached_array
 from qkzoo.datamodules.download import download, unpack
 from qkzoo.datamodules.images import find_images, open_image, read_images
+from qkzoo.datamodules.inputs import Inputs
 from qkzoo.datamodules.samples import Array, Samples
 
 URL = "https://ndownloader.figshare.com/files/5976015"  # scikit-learn's mirror
@@ -50,7 +51,7 @@ class LFW(KFoldDataModule):
         names = sorted(name.replace("_", " ") for name in people)
         return Samples(table["face"], np.array(table["label"]), names)
 
-    def read_inputs(self, path: Path, model: Provenance) -> tuple[Array, Sequence[str | int]]:
+    def read_inputs(self, path: Path, model: Provenance) -> Inputs:
         files = find_images(path)
         if not files or len(model.input_shape) != 3:
             return super().read_inputs(path, model)

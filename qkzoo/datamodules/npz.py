@@ -151,7 +151,7 @@ def _join(
     if not isinstance(archive, NpzFile) or archive.zip is None:
         raise ValueError("it holds no labels; use an .npz file with X and y")
     members = [archive.zip.open(f"{key}.npy") for key in keys]
-    headers = [_read_header(member) for member in members]
+    headers = [read_header(member) for member in members]
     first = headers[0][0]
     for key, (shape, _), column in zip(keys, headers, labels, strict=True):
         if shape != (wanted := (len(column), *first[1:])):
@@ -166,7 +166,7 @@ def _join(
     return cached_array(cache_path(folder, [path], keys), shape, "|u1", chunks)
 
 
-def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool]:
+def read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool]:
     """Return an array's shape, and whether the bytes that follow are uint8 in C order."""
     np.lib.format.read_magic(member)
     shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)

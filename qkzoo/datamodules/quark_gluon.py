@@ -11,7 +11,7 @@ import numpy as np
 from qkzoo.datamodules.download import download
 from qkzoo.datamodules.jets import CHUNK, JetFile, Jets
 from qkzoo.datamodules.kinematics import massless_momenta
-from qkzoo.datamodules.npz import open_numpy
+from qkzoo.datamodules.npz import open_numpy, read_header
 from qkzoo.datamodules.samples import Array
 
 URL = "https://zenodo.org/records/3164691/files/QG_jets.npz"
@@ -39,8 +39,7 @@ class QuarkGluon(Jets):
             if "X" not in archive:
                 return None
         with zipfile.ZipFile(path) as members, members.open("X.npy") as file:  # only its header
-            np.lib.format.read_magic(file)
-            shape = np.lib.format.read_array_header_1_0(file)[0]
+            shape, _ = read_header(file)
         return JetFile(shape[0], _chunks(path)) if len(shape) == 3 and shape[2] >= 3 else None
 
 

@@ -12,6 +12,7 @@ from qkzoo.baselines import Baseline
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.samples import Array
+from qkzoo.experiments.folders import write_importances
 from qkzoo.files import write_csv
 
 _FLOOR = 1e-12  # A probability of 0 would make the loss infinite.
@@ -36,11 +37,8 @@ def fit_baseline(baseline: Baseline, data: KFoldDataModule, folder: Path) -> dic
     seconds = round(time.perf_counter() - start, 4)
     if "n_jobs" in pipeline[-1].get_params():  # Threads would add the votes in any order.
         pipeline[-1].n_jobs = None
-    write = rank_zero_only(write_csv)
-    write(folder / "history.csv", ["epoch", "seconds"], [[0, seconds]])
+    rank_zero_only(write_csv)(folder / "history.csv", ["epoch", "seconds"], [[0, seconds]])
     importances = getattr(pipeline[-1], "feature_importances_", None)
     if importances is not None and baseline.components is None:
-        names = samples.feature_names or [f"x_{i}" for i in range(len(importances))]
-        rows = zip(names, importances.tolist(), strict=True)
-        write(folder / "importances.csv", ["feature", "importance"], rows)
+        write_importances(folder, importances.tolist(), samples.feature_names)
     return {"val": scores(split.val), "test": scores(split.test)}

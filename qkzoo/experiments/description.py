@@ -11,9 +11,10 @@ from qkzoo.analysis.size import measure_size
 from qkzoo.checkpoint import Checkpoint, read_checkpoint
 from qkzoo.config import ConfigParser, instantiate
 from qkzoo.datamodules import KFoldDataModule
+from qkzoo.datamodules.download import no_downloads
 from qkzoo.experiments.evaluation import inherited
 from qkzoo.experiments.training import Job
-from qkzoo.files import write_json
+from qkzoo.files import write_bytes, write_json
 from qkzoo.zoo import HNNQCn
 from qkzoo.zoo.loading import restore
 
@@ -31,7 +32,7 @@ def write_description(
     description = {"size": asdict(size)}
     write_json(folder / MODEL_FILE, description)
     if exhibits:
-        from qkzoo.analysis.report.style import render, write_bytes
+        from qkzoo.analysis.figures import render
         from qkzoo.experiments.explain import explain
 
         drawn = explain(model, _data(checkpoint, job or Job()), quick=True)
@@ -39,7 +40,7 @@ def write_description(
             if exhibit.figure is not None:
                 if exhibit.figure.get_suptitle():  # The page, like a paper, has its own captions.
                     exhibit.figure.suptitle("")
-                for kind, content in zip(("svg", "pdf"), render(exhibit.figure), strict=True):
+                for kind, content in render(exhibit.figure, "svg", "pdf").items():
                     write_bytes(folder / EXHIBITS / f"{name}.{kind}", content)
         description["exhibits"] = {
             name: {"title": exhibit.title, "text": exhibit.text} for name, exhibit in drawn.items()
@@ -51,7 +52,8 @@ def _data(checkpoint: Checkpoint, job: Job) -> KFoldDataModule | None:
     """Return the data that the model was trained on, if it is at hand and has not changed."""
     config = ConfigParser.create().read([], inherited(checkpoint))[0]
     try:
-        data = job.load(config, instantiate(config).data)
+        with no_downloads():
+            data = job.load(config, instantiate(config).data)
     except (OSError, ValueError):
         return None
     return data if data.fingerprint() == checkpoint.provenance.data_fingerprint else None

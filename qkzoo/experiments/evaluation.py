@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from lightning.pytorch.utilities import rank_zero_only, rank_zero_warn
 
-from qkzoo.analysis.scores import prediction_columns
 from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, instantiate
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.batches import Batches
 from qkzoo.experiments.folders import Results, claimed, write_results
 from qkzoo.experiments.trainers import build_trainer, plain_lightning, score
-from qkzoo.files import write_csv
+from qkzoo.files import Named, write_columns
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import restore
 
@@ -58,7 +57,7 @@ def predict(checkpoint: Checkpoint, config: Config, source: Path, out: Path) -> 
     _check_replaceable(out)
     built, model = instantiate(config), restore(checkpoint, config["model"])
     data = built.data
-    inputs, names = data.read_inputs(source, model.provenance)
+    inputs, files = data.read_inputs(source, model.provenance)
     trainer = build_trainer(built.trainer, out.parent)
     rows = np.arange(len(inputs))
     data.predict_dataloader = lambda: Batches(
@@ -67,10 +66,10 @@ def predict(checkpoint: Checkpoint, config: Config, source: Path, out: Path) -> 
     torch.manual_seed(0)
     trainer.predict(model, datamodule=data, return_predictions=False)
     assert model.scores is not None
-    named = zip(model.scores.index.tolist(), model.scores.rows(model.class_names), strict=True)
-    header = ["input", *prediction_columns(model.class_names)]
-    rank_zero_only(write_csv)(out, header, ([names[index], *row] for index, row in named))
-    return len(model.scores.index)
+    scored = model.scores.index.numpy()
+    columns = {"input": scored if files is None else Named(scored, files)}
+    rank_zero_only(write_columns)(out, columns | model.scores.columns(model.class_names))
+    return len(scored)
 
 
 def _check_replaceable(out: Path) -> None:

@@ -23,6 +23,7 @@ from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.kan import KAN, KANLayer
 from qkzoo.layers.components import PCA
+from qkzoo.probing import recording
 from qkzoo.quantum import QuantumLayer, Quanvolution
 from qkzoo.zoo import Classifier
 
@@ -88,7 +89,7 @@ class _Validation:
 
     def inputs(self, rows: Array) -> Tensor:
         stored = torch.from_numpy(np.ascontiguousarray(self.data.samples.inputs[rows]))
-        return as_float(stored, self.model.dtype)  # type: ignore[arg-type]
+        return as_float(stored, self.model.dtype)
 
     @torch.no_grad()
     def scores(self, rows: Array) -> Scores:
@@ -119,19 +120,12 @@ class _Probe:
             inputs, real = torch.rand(16, *model.input_shape).to(model.dtype), False
         else:
             inputs, real = validation.inputs(validation.rows(count)), True
-        received: dict[nn.Module, Tensor] = {}
-
-        def record(module: nn.Module, args: tuple[Tensor, ...], named: dict[str, Tensor]) -> None:
-            received.setdefault(module, (*args, *named.values())[0].clone())
-
         known = (PCA, KAN, KANLayer, QuantumLayer, Quanvolution)
-        parts = [module for module in model.modules() if isinstance(module, known)]
-        hooks = [part.register_forward_pre_hook(record, with_kwargs=True) for part in parts]
-        if parts:
-            model(inputs.clone())
-        for hook in hooks:
-            hook.remove()
-        return cls(model, inputs, received, real)
+        parts: list[nn.Module] = [part for part in model.modules() if isinstance(part, known)]
+        with recording(parts) as received:
+            if parts:
+                model(inputs.clone())
+        return cls(model, inputs, {part: calls[0] for part, calls in received.items()}, real)
 
     def circuits(self) -> list[QuantumLayer]:
         layers = (m.layer if isinstance(m, Quanvolution) else m for m in self.received)

@@ -1,6 +1,5 @@
 """Run folders: naming a new one, guarding an existing one, and the results in it."""
 
-import json
 import os
 import secrets
 import time
@@ -16,7 +15,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.scores import Scores, write_predictions
 from qkzoo.config import Config
-from qkzoo.files import write_json, write_text
+from qkzoo.files import read_json, read_yaml, write_csv, write_json, write_text
 from qkzoo.overrides import flatten
 
 Results = dict[str, Any]  # the content of metrics.json
@@ -58,13 +57,13 @@ def claimed(folder: Path, config: Config, resume: bool = False) -> Iterator[None
     if not is_first_rank() or _holds_this_run(folder, config, resume):
         yield
         return
-    existed, file = folder.exists(), folder / "config.yaml"
-    write_text(file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    existed = folder.exists()
+    write_config(folder, config)
     try:
         yield
     except BaseException:
         if not any(folder.rglob("*.ckpt")) and not any(folder.glob("*/config.yaml")):
-            file.unlink()
+            (folder / "config.yaml").unlink()
             if not existed and not any(folder.iterdir()):
                 folder.rmdir()
         raise
@@ -96,14 +95,16 @@ def difference(saved: Config, wanted: Config) -> str | None:
 
 
 def read_config(folder: Path) -> Config:
-    config: Config = yaml.safe_load((folder / "config.yaml").read_bytes())
-    return config
+    return read_yaml(folder / "config.yaml")
+
+
+def write_config(folder: Path, config: Config) -> None:
+    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
 
 def read_results(folder: Path) -> Results | None:
     """Return a finished run's results. ``metrics.json`` is the last file that a run writes."""
-    path = folder / "metrics.json"
-    return json.loads(path.read_bytes()) if path.exists() else None
+    return read_json(folder / "metrics.json") or None
 
 
 def write_results(
@@ -114,3 +115,9 @@ def write_results(
         write_predictions(folder / "predictions.csv", splits, class_names)
         write_json(folder / "metrics.json", results)
     return results
+
+
+@rank_zero_only
+def write_importances(folder: Path, values: list[float], names: Sequence[str] | None) -> None:
+    rows = zip(names or (f"x_{i + 1}" for i in range(len(values))), values, strict=True)
+    write_csv(folder / "importances.csv", ["feature", "importance"], rows)

@@ -1,14 +1,15 @@
 """Reports on run folders. Only a model that was never described has to be loaded for it."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qkzoo.analysis.runs import MODEL_FILE, read_json
+from qkzoo.analysis.runs import MODEL_FILE
 from qkzoo.analysis.study import Study, read_study
+from qkzoo.errors import one_line, wants_tracebacks
+from qkzoo.files import read_json
 
 if TYPE_CHECKING:
     from qkzoo.experiments.training import Job
@@ -57,7 +58,6 @@ def expendable(consequence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if os.environ.get("QKZOO_DEBUG"):
+        if wants_tracebacks():
             raise
-        cause = " ".join(str(error).split()) or type(error).__name__
-        print(f"qkzoo: warning: {consequence} ({cause})", file=sys.stderr)
+        print(f"qkzoo: warning: {consequence} ({one_line(error)})", file=sys.stderr)

@@ -1,6 +1,5 @@
 """Gathers every score of a run with stages or ``rescore`` into one table, ``scores.parquet``."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +8,7 @@ from typing import Any
 from lightning.pytorch.utilities import rank_zero_only
 
 from qkzoo.experiments.folders import Results, read_config
-from qkzoo.files import atomic
+from qkzoo.files import atomic, read_json
 
 TABLE = "scores.parquet"
 START = "start.json"  # a stage's scores before training, and its refitted edges
@@ -25,11 +24,11 @@ def write_table(folder: Path, stages: Sequence[str]) -> None:
     config = read_config(folder)
     run = {"fold": config["data"]["init_args"]["fold"], "seed": config["seed_everything"]}
     for stage in stages or [""]:
-        start, key = _read(folder / stage / START), {**run, "stage": stage or None}
+        start, key = read_json(folder / stage / START), {**run, "stage": stage or None}
         if start:
             rows += _rows({**key, "trained": False}, None, start["scores"], start["edges"])
-        rows += _rows({**key, "trained": True}, None, _read(folder / stage / "metrics.json"))
-    for backend, results in _read(folder / RESCORED).items():
+        rows += _rows({**key, "trained": True}, None, read_json(folder / stage / "metrics.json"))
+    for backend, results in read_json(folder / RESCORED).items():
         rows += _rows({**key, "trained": True}, backend, results)
     _write(folder, rows)
 
@@ -55,10 +54,6 @@ def _rows(
             defined = [edge[name] for edge in edges if edge[name] is not None]
             row[name] = fmean(defined) if defined else None
         yield row | {"edges": list(edges)}
-
-
-def _read(path: Path) -> Results:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 
 def _write(folder: Path, rows: list[Row]) -> None:

@@ -16,9 +16,8 @@ from qkzoo.experiments.folders import Results
 from qkzoo.experiments.score_table import RESCORED, START
 from qkzoo.experiments.trainers import build_trainer, plain_lightning, score
 from qkzoo.files import write_csv, write_json
-from qkzoo.layers.squash import even_sample
 from qkzoo.layers.warm_start import EdgeReport
-from qkzoo.zoo import Classifier, KANClassifier
+from qkzoo.zoo import Classifier
 from qkzoo.zoo.kan_steps import Conversion
 from qkzoo.zoo.loading import build_model, restore
 from qkzoo.zoo.steps import Step
@@ -39,17 +38,6 @@ def begin_stage(
     if edges:
         header = [field.name for field in fields(EdgeReport)]
         rank_zero_only(write_csv)(folder / "edges.csv", header, map(astuple, edges))
-
-
-@rank_zero_only
-def write_attribution(best: Path, data: KFoldDataModule) -> None:
-    """Give a KAN's folder an ``importances.csv``, as a forest's has, from its training inputs."""
-    model = restore(read_checkpoint(best, None)).float()
-    assert isinstance(model, KANClassifier)
-    scores = model.kan.attribute(model.features(even_sample(data.training_inputs()))).inputs
-    names = data.samples.feature_names or [f"x_{i}" for i in range(len(scores))]
-    rows = zip(names, scores.tolist(), strict=True)
-    write_csv(best.with_name("importances.csv"), ["feature", "importance"], rows)
 
 
 def rescored_models(config: Config, input_shape: Sequence[int], classes: int) -> dict[str, Config]:

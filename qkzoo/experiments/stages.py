@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
 
 from lightning.pytorch.utilities import rank_zero_only
 
@@ -16,10 +15,9 @@ from qkzoo.experiments.folders import (
     read_results,
 )
 from qkzoo.experiments.score_table import RESCORED, write_table
-from qkzoo.experiments.scoring import rescore, rescored_models, write_attribution
+from qkzoo.experiments.scoring import rescore, rescored_models
 from qkzoo.experiments.training import Job, fit
 from qkzoo.files import atomic
-from qkzoo.zoo import KANClassifier
 
 
 def run(config: Config, folder: Path, job: Job, ckpt_path: str | None = None) -> Results:
@@ -29,7 +27,7 @@ def run(config: Config, folder: Path, job: Job, ckpt_path: str | None = None) ->
         if job.init_from is not None:
             raise ValueError("--init_from reuses stages, and this recipe has none; leave it out")
         finish = _rescoring(config, config, job)
-        results = _fit(config, folder, job, ckpt_path)
+        results = fit(config, folder, job, ckpt_path)
         if config["rescore"]:
             finish(folder / "best.ckpt", folder)
             write_table(folder, [])
@@ -45,23 +43,12 @@ def run(config: Config, folder: Path, job: Job, ckpt_path: str | None = None) ->
                 results, source = reused[name], job.init_from / name
                 _copy_run(source, folder / name)
             else:
-                results, source = _fit(stage, folder / name, job, None, previous), folder / name
+                results, source = fit(stage, folder / name, job, None, previous), folder / name
             previous = source / "best.ckpt"
         finish(source / "best.ckpt", folder)
         write_table(folder, list(stages))
         _copy_run(source, folder, skip="config.yaml")
         return results
-
-
-def _fit(
-    config: Config, folder: Path, job: Job, ckpt_path: str | None, previous: Path | None = None
-) -> Results:
-    results = fit(config, folder, job, ckpt_path, previous)
-    if issubclass(resolve_name(config["model"]["class_path"]), KANClassifier):
-        data = job.load(config, instantiate(config).data)
-        if len(data.input_shape) == 1 and not (folder / "importances.csv").exists():
-            write_attribution(folder / "best.ckpt", data)
-    return results
 
 
 def _rescoring(config: Config, last: Config, job: Job) -> Callable[[Path, Path], None]:

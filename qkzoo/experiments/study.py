@@ -8,10 +8,8 @@ from functools import partial
 from pathlib import Path
 
 import torch
-import yaml
 from tqdm import tqdm
 
-from qkzoo.analysis.runs import read_json
 from qkzoo.analysis.study import FAILURE_FILE, STUDY_FILE
 from qkzoo.config import Config
 from qkzoo.experiments.crossval import collect, cross_validate, run_fold, wanted_folds, with_fold
@@ -21,13 +19,14 @@ from qkzoo.experiments.folders import (
     is_first_rank,
     read_config,
     read_results,
+    write_config,
 )
 from qkzoo.experiments.planning import Entry, Plan
 from qkzoo.experiments.reporting import describe
 from qkzoo.experiments.tracking import tracked
 from qkzoo.experiments.training import Job
 from qkzoo.experiments.workers import attempt, one_thread, run_tasks
-from qkzoo.files import write_json, write_text
+from qkzoo.files import read_json, write_json, write_text
 
 
 def claim(folder: Path, plan: Plan, metric: str, resume: bool) -> None:
@@ -67,10 +66,7 @@ def claim(folder: Path, plan: Plan, metric: str, resume: bool) -> None:
     for entry in plan.entries:
         (folder / entry.folder / FAILURE_FILE).unlink(missing_ok=True)
         if not entry.failure:
-            text = yaml.safe_dump(
-                with_fold(entry.config, None), sort_keys=False, allow_unicode=True
-            )
-            write_text(folder / entry.folder / "config.yaml", text)
+            write_config(folder / entry.folder, with_fold(entry.config, None))
 
 
 @dataclass(frozen=True)

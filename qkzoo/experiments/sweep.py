@@ -1,7 +1,6 @@
 """Runs a sweep's trials on this machine, and ranks them."""
 
 import json
-import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -11,13 +10,15 @@ from typing import Any
 
 from lightning.pytorch.utilities import rank_zero_only
 
+from qkzoo.analysis.figures import render
 from qkzoo.analysis.sweep_plot import plot_sweep
 from qkzoo.config import Config
+from qkzoo.errors import one_line
 from qkzoo.experiments.crossval import cross_validate
 from qkzoo.experiments.search import Sweep, Trial
 from qkzoo.experiments.tracking import summary_keys, tracked
 from qkzoo.experiments.training import Job
-from qkzoo.files import atomic, write_csv, write_json
+from qkzoo.files import write_bytes, write_csv, write_json
 
 Configure = Callable[[dict[str, Any]], Config]  # from a trial's parameters to its whole config
 
@@ -53,7 +54,7 @@ def _run(trial: Trial, sweep: Sweep, configure: Configure, folder: Path, job: Jo
         if (value := dict(summary_keys(results)).get(sweep.metric)) is None:
             raise ValueError(f"the run has no value for {sweep.metric}")
     except Exception as error:  # Whatever is wrong with one trial, the others are still wanted.
-        reason = " ".join(str(error).split()) or repr(error)
+        reason = one_line(error)
         print(f"{folder.name} failed: {reason}", file=sys.stderr)
         return replace(trial, error=reason)
     return replace(trial, value=value)
@@ -77,7 +78,5 @@ def write_summary(sweep: Sweep, trials: list[Trial], folder: Path) -> None:
     header, rows = ranking(sweep, trials)
     write_csv(folder / "trials.csv", header, rows)
     scored = [(trial.parameters, trial.value) for trial in trials if trial.value is not None]
-    with atomic(folder / "sweep.png") as scratch:
-        plot_sweep(scored, sweep.metric).savefig(scratch, dpi=150)
-    with atomic(folder / "best.yaml") as scratch:
-        shutil.copyfile(folder / rows[0][0] / "config.yaml", scratch)
+    write_bytes(folder / "sweep.png", render(plot_sweep(scored, sweep.metric), "png")["png"])
+    write_bytes(folder / "best.yaml", (folder / rows[0][0] / "config.yaml").read_bytes())

@@ -1,8 +1,7 @@
 """Logs one command to one Weights & Biases run, whatever its folds and stages."""
 
-import csv
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from lightning.pytorch.loggers import WandbLogger
 
+from qkzoo.analysis.roc import roc
 from qkzoo.config import Config
 from qkzoo.experiments.folders import Results, is_first_rank, read_results
 from qkzoo.files import write_text
@@ -57,8 +57,7 @@ class Tracker:
         content: dict[str, Any] = dict(summary_keys(results))
         if (report := self.folder / "report.html").exists():
             content["report"] = wandb.Html(report.read_text(encoding="utf-8"), inject=False)
-        folders = [self.folder / f"fold-{k}" for k in range(len(results.get("folds", [])))]
-        self.run.log(content | _charts(folders or [self.folder], results.get("folds", [results])))
+        self.run.log(content | _charts(self.folder, results.get("mean", results)))
 
 
 @contextmanager
@@ -102,29 +101,25 @@ def summary_keys(results: Results, prefix: str = "") -> Iterator[tuple[str, floa
             yield prefix + name, value
 
 
-def _charts(folders: list[Path], folds: list[Results]) -> dict[str, Any]:
+def _charts(folder: Path, splits: Iterable[str]) -> dict[str, Any]:
     """Chart each split's ROC curves and confusion matrix, pooling the folds."""
     import wandb
-    from sklearn.metrics import roc_curve
 
-    rows = []
-    for folder in folders:
-        with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
-            rows += list(csv.reader(file))[1:]
-    charts = {}
-    rates = np.linspace(0, 1, 101)
-    for split, metrics in folds[0].items():
-        names = list(metrics["per_class"])
-        number = {cell: k for k, name in enumerate(names) for cell in (f"'{name}", name)}
-        part = [row for row in rows if row[0] == split]
-        labels, predicted = (np.array([number[row[at]] for row in part]) for at in (2, 3))
-        probabilities = np.array([row[4:] for row in part], dtype=float)
+    from qkzoo.analysis.runs import find_fits
+
+    fits, charts, rates = find_fits(folder), {}, np.linspace(0, 1, 101)
+    for split in splits:
+        names = fits[0].class_names
+        parts = [fit.read_predictions(split) for fit in fits]
+        labels = np.concatenate([part.labels for part in parts])
+        probabilities = np.concatenate([part.probabilities for part in parts])
+        predicted = probabilities.argmax(1)
         seen = np.unique(labels).tolist()
         charts[f"{split}/confusion_matrix"] = wandb.plot.confusion_matrix(
             y_true=labels.tolist(), preds=predicted.tolist(), class_names=names, title=split
         )
         if len(seen) > 1:
-            curves = (roc_curve(labels == k, probabilities[:, k])[:2] for k in seen)
+            curves = (roc(probabilities[:, k], labels == k) for k in seen)
             charts[f"{split}/roc"] = wandb.plot.line_series(
                 rates.tolist(),
                 [np.interp(rates, *curve).tolist() for curve in curves],

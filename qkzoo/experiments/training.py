@@ -20,6 +20,7 @@ from qkzoo.experiments.folders import (
     Results,
     claimed,
     read_results,
+    write_importances,
     write_results,
 )
 from qkzoo.experiments.scoring import begin_stage
@@ -94,6 +95,8 @@ def fit(
             # The best epoch's scores are no further point of its curves.
             trainer.loggers = [each for each in trainer.loggers if each is not logger]
             scores = score(trainer, model, data, ("val", "test"))
+            if (importances := model.importances(data)) is not None:
+                write_importances(folder, importances.tolist(), data.samples.feature_names)
         rank_zero_only(write_json)(folder / "run.json", _record(data))
         return write_results(folder, scores, data.samples.class_names)
 

@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 import torch
 from threadpoolctl import threadpool_limits
 
+from qkzoo.errors import one_line
+
 Task = TypeVar("Task")
 Failure = str | None  # the cause on one line, then the traceback
 
@@ -48,8 +50,7 @@ def attempt(work: Callable[[Task], object], task: Task) -> Failure:
     try:
         work(task)
     except Exception as error:
-        cause = " ".join(str(error).split()) or type(error).__name__
-        return f"{cause}\n\n{traceback.format_exc()}"
+        return f"{one_line(error)}\n\n{traceback.format_exc()}"
     return None
 
 

@@ -67,7 +67,7 @@ def export_network(
             )
     # A lone first sample shows that the batch size is free.
     batches = [batch for batch in (inputs[:1], *inputs[1:].split(_BATCH)) if len(batch)]
-    expected = torch.cat([model(as_float(x, model.dtype)).softmax(1) for x in batches])  # type: ignore[arg-type]
+    expected = torch.cat([model(as_float(x, model.dtype)).softmax(1) for x in batches])
     if not expected.isfinite().all():
         raise ValueError("the model's outputs are NaN; check the inputs for extreme values")
     with _converting(model, format):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from qkzoo.export.capture import exact
 from qkzoo.export.checking import EXACT, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
+from qkzoo.probing import recording
 from qkzoo.quantum import QuantumLayer, Quanvolution
 from qkzoo.zoo import Classifier
 
@@ -68,7 +68,7 @@ def export_circuits(
     """
     if sample.shape != model.input_shape:
         raise ValueError(f"sample must have shape {model.input_shape}, not {tuple(sample.shape)}")
-    circuits = _circuits(exact(model), as_float(sample[None], model.dtype))  # type: ignore[arg-type]
+    circuits = _circuits(exact(model), as_float(sample[None], model.dtype))
     with atomic(Path(path)) as scratch:
         program = "\n\n".join([HEADER, *(circuit.text() for circuit in circuits)])
         scratch.write_text(f"{program}\n", "utf-8", newline="\n")
@@ -85,21 +85,18 @@ def export_circuits(
 
 def _circuits(model: Classifier, inputs: Tensor) -> list[_Circuit]:
     names = {m: name for name, m in model.named_modules() if isinstance(m, QuantumLayer)}
-    arrived: dict[QuantumLayer, Tensor] = {}
-
-    def record(module: nn.Module, args: tuple[Tensor]) -> None:
-        if isinstance(module, Quanvolution):
-            arrived[module.layer] = _central_window(args[0][0, 0], module.window)
-        elif isinstance(module, QuantumLayer):
-            arrived.setdefault(module, args[0].reshape(-1, args[0].shape[-1])[0])
-
-    with ExitStack() as hooks:
-        for module in model.modules():
-            hooks.enter_context(module.register_forward_pre_hook(record))
-        for layer in names:
-            layer.noise = None
+    filters = [module for module in model.modules() if isinstance(module, Quanvolution)]
+    for layer in names:
+        layer.noise = None
+    with recording([*names, *filters]) as received:
         if names:
             model(inputs)
+    arrived: dict[QuantumLayer, Tensor] = {}
+    for module, (first, *_) in received.items():
+        if isinstance(module, Quanvolution):
+            arrived[module.layer] = _central_window(first[0, 0], module.window)
+        elif isinstance(module, QuantumLayer):
+            arrived.setdefault(module, first.reshape(-1, first.shape[-1])[0])
     if not arrived:
         raise ValueError(f"this {type(model).__name__} runs no circuit; use --format onnx")
     registers = [f"q{number}" for number in range(len(arrived))] if len(arrived) > 1 else ["q"]

@@ -14,6 +14,7 @@ from qkzoo.layers.preprocessing import Standardize
 from qkzoo.layers.readout import Readout
 from qkzoo.layers.reuploading import Encoding, data_angles, upload
 from qkzoo.layers.squash import Squash
+from qkzoo.quantum import QuantumLayer
 
 HIDDEN_WIDTH = 2.0  # in IQRs; a hidden node's tails matter more than an input's
 
@@ -34,8 +35,6 @@ class Gates:
         return [[angles[..., i, k] for k in range(self.degree)] for i in range(count)]
 
     def layer(self, circuit: Callable[..., Any], **shapes: tuple[int, ...]) -> Any:
-        from qkzoo.quantum import QuantumLayer
-
         return QuantumLayer(
             circuit,
             shapes,

@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
+
+from qkzoo.probing import evaluating
 
 
 class Fitted(nn.Module, ABC):
@@ -80,17 +83,10 @@ def fit_preprocessing(model: nn.Module, batches: Callable[[], Iterable[Tensor]])
                 yield reached.args
 
     pending = [m for m in model.modules() if isinstance(m, Fitted) and not m.fitted]
-    hooks = {layer: layer.register_forward_pre_hook(stop) for layer in pending}
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
+    with evaluating(model), ExitStack() as stack:
+        hooks = {m: stack.enter_context(m.register_forward_pre_hook(stop)) for m in pending}
         while hooks and (first := next(stream := arrivals(), None)):
             layer = first[0]
             layer.fit(inputs for _, inputs in chain([first], stream))
             layer.fitted.fill_(True)
             hooks.pop(layer).remove()
-    finally:
-        for hook in hooks.values():
-            hook.remove()
-        for module, training in modes.items():
-            module.training = training

@@ -11,9 +11,9 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from qkzoo import quantum
 from qkzoo.layers.mlp import MLP, count_parameters, matched_width
 from qkzoo.layers.readout import Readout
+from qkzoo.quantum import QuantumLayer
 
 AnsatzName = Literal["ring", "ising", "chain"]
 Init = Literal["uniform", "normal", "small"]
@@ -95,7 +95,7 @@ def variational_classifier(
     """Return a module from (B, wires) angles to logits; if ``classical``, an MLP of its size."""
     if init not in _INITS:
         raise ValueError(f"init must be one of {', '.join(_INITS)}, not {init!r}")
-    circuit = quantum.QuantumLayer(
+    circuit = QuantumLayer(
         design.function,
         design.weight_shapes,
         _INITS[init],

@@ -15,6 +15,7 @@ from qkzoo.analysis.metrics import Metrics, compute_metrics
 from qkzoo.analysis.scores import Scores
 from qkzoo.checkpoint import Provenance
 from qkzoo.layers.preprocessing import fit_preprocessing
+from qkzoo.layers.variational import Twins
 from qkzoo.zoo.loss import Loss
 from qkzoo.zoo.optimization import ADAM, build_optimizer, build_schedule
 
@@ -39,6 +40,7 @@ class Classifier(LightningModule):
     """
 
     class_weights: Tensor | None
+    dtype: torch.dtype  # Lightning allows a string too, and never sets one
 
     def __init__(self, input_shape: Sequence[int], num_classes: int) -> None:
         super().__init__()
@@ -78,9 +80,13 @@ class Classifier(LightningModule):
         """Return one batch's training loss. Override it to add a regulariser."""
         return self.loss(self(inputs), labels, self.class_weights)
 
-    def twins(self) -> dict[str, dict[str, Any]]:
+    def twins(self) -> Twins:
         """Name this model's controls, each by the constructor arguments that it changes."""
         return {}
+
+    def importances(self, data: TrainingData) -> Tensor | None:
+        """Rate each input feature of the trained model, if it can, for ``importances.csv``."""
+        return None
 
     def freeze_part(self, name: str) -> None:
         """Train a submodule no further: neither its weights nor its running statistics."""

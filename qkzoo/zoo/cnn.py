@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from torch import Tensor, nn
 
@@ -10,6 +10,7 @@ from qkzoo.kan import KAN
 from qkzoo.layers.convolutions import Convolutions
 from qkzoo.layers.heads import kan_or_mlp
 from qkzoo.layers.preprocessing import Standardize
+from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier
 
 Head = Literal["kan", "mlp"]
@@ -90,7 +91,7 @@ class CKAN(Classifier):
         logits: Tensor = self.head(self.features(images))
         return logits
 
-    def twins(self) -> dict[str, dict[str, Any]]:
+    def twins(self) -> Twins:
         return {"MLP for KAN": {"head": "mlp"}} if isinstance(self.head, KAN) else {}
 
 

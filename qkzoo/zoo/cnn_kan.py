@@ -1,13 +1,13 @@
 """CNN-KAN: a small convolutional extractor under a KAN, for visual wake words."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor, nn
 
 from qkzoo.kan import KAN, Penalty
 from qkzoo.layers.convolutions import Convolutions, FeatureNorm
 from qkzoo.layers.preprocessing import Standardize
+from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier
 from qkzoo.zoo.cnn import Head, build_head
 
@@ -74,5 +74,5 @@ class CNNKAN(Classifier):
         logits, penalty = self.head.forward_with_penalty(self.features(inputs), self.penalty)
         return self.loss(logits, labels, self.class_weights) + penalty
 
-    def twins(self) -> dict[str, dict[str, Any]]:
+    def twins(self) -> Twins:
         return {"MLP for KAN": {"head": "mlp"}} if isinstance(self.head, KAN) else {}

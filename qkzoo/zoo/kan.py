@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from qkzoo.kan import KAN, Basis, Formula, Penalty
 from qkzoo.layers.preprocessing import Standardize
-from qkzoo.layers.squash import Squash
-from qkzoo.zoo.classifier import Classifier
+from qkzoo.layers.squash import Squash, even_sample
+from qkzoo.zoo.classifier import Classifier, TrainingData
 
 
 class KANClassifier(Classifier):
@@ -74,6 +74,12 @@ class KANClassifier(Classifier):
             return super().objective(inputs, labels)
         outputs, penalty = self.kan.forward_with_penalty(self.features(inputs), self.penalty)
         return self.loss(self._logits(outputs), labels, self.class_weights) + penalty
+
+    def importances(self, data: TrainingData) -> Tensor | None:
+        if len(self.input_shape) > 1:
+            return None
+        inputs = even_sample(data.training_inputs()).to(self.device, self.dtype)
+        return self.kan.attribute(self.features(inputs)).inputs
 
     def formula(self) -> Formula:
         """Write the KAN's outputs in terms of the raw inputs, under the data's feature names."""

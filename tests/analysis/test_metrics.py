@@ -70,9 +70,9 @@ def test_padded_shards_count_each_sample_once():
 
 
 def test_background_rejection_is_one_over_the_share_that_passes():
-    signal = torch.tensor([1, 1, 1, 0, 1, 1, 0, 0, 1, 1, 1, 1, 0, 1], dtype=torch.bool)
-    rejection = background_rejection(100 - torch.arange(14.0), signal)
+    signal = np.array([1, 1, 1, 0, 1, 1, 0, 0, 1, 1, 1, 1, 0, 1], bool)
+    rejection = background_rejection(100 - np.arange(14.0), signal)
     assert rejection == {"0.3": None, "0.5": pytest.approx(4), "0.9": pytest.approx(4 / 3)}
-    chance = background_rejection(torch.zeros(14), signal)
+    chance = background_rejection(np.zeros(14), signal)
     assert chance == pytest.approx({"0.3": 1 / 0.3, "0.5": 2, "0.9": 1 / 0.9})
-    assert set(background_rejection(torch.rand(3), signal[:3]).values()) == {None}
+    assert set(background_rejection(np.arange(3.0), signal[:3]).values()) == {None}

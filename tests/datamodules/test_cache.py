@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from qkzoo.datamodules.cache import KEPT_DAYS, cache_path, cached_array
+from qkzoo.files import atomic
 
 
 @pytest.fixture
@@ -36,7 +37,9 @@ def test_a_changed_source_replaces_its_copy_and_other_settings_keep_theirs(sourc
 
 def test_what_is_long_unused_goes_and_nothing_else(source):
     unused, used = cached(source, "unused")[0], cached(source, "used")[0]
-    killed, foreign = (used.with_name(name) for name in (f".{'0' * 32}.partial.npy", "mine.npy"))
+    with atomic(used) as killed:
+        killed.write_bytes(used.read_bytes())
+    foreign = used.with_name("mine.npy")
     for path in (unused, used, killed, foreign):
         path.touch()
         os.utime(path, (0, time.time() - (KEPT_DAYS + 1) * 86400))

@@ -88,9 +88,9 @@ def test_chunks_and_both_hdf_layouts_give_the_same_features(monkeypatch):
     jets = momenta(particles(np.arange(20) % 2))
     for layout in ("table", "fixed"):
         path = write_top(Path(f"{layout}.h5"), jets, layout=layout)
-        inputs, rows = TopTagging(mass_window=None).read_inputs(path, MODEL)
+        inputs, files = TopTagging(mass_window=None).read_inputs(path, MODEL)
         np.testing.assert_allclose(inputs, features(jets), atol=1e-3)
-        assert list(rows) == list(range(20))
+        assert files is None
 
 
 def test_predicting_outside_the_window_keeps_every_jet_and_warns():

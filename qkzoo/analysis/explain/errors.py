@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from qkzoo.analysis.explain.exhibit import Exhibit, shortened, titled
+from qkzoo.analysis.explain.exhibit import Exhibit, titled
 from qkzoo.analysis.explain.features import show_image
+from qkzoo.analysis.figures import plain
 from qkzoo.analysis.scores import Scores
 
 _LEAST_SIDE = 4  # of a feature map that can still point at something
@@ -16,8 +17,7 @@ def worst_errors(scores: Scores, count: int) -> Scores:
     """Return the misclassified samples whose true class got the least probability."""
     losses = nn.functional.cross_entropy(scores.logits.double(), scores.labels, reduction="none")
     order = losses.argsort(descending=True, stable=True)
-    worst = order[(scores.logits.argmax(1) != scores.labels)[order]][:count]
-    return Scores(scores.logits[worst], scores.labels[worst], scores.index[worst])
+    return scores[order[(scores.logits.argmax(1) != scores.labels)[order]][:count]]
 
 
 def error_gallery(
@@ -57,7 +57,7 @@ def error_gallery(
     figure = titled(f"{title}, over their {method}", 1.55 * len(inputs), 4.2)
     grid = figure.subplots(2, len(inputs), squeeze=False)
     for (above, below), image, heat, row in zip(grid.T, inputs, maps, table, strict=True):
-        truth, guess = (shortened(str(row[key]), 18) for key in ("label", "prediction"))
+        truth, guess = (plain(str(row[key]), 18) for key in ("label", "prediction"))
         show_image(
             above, image, f"row {row['index']}: {row['p']:.0%} sure of\n{guess}\nbut is {truth}"
         )

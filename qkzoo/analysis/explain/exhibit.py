@@ -6,7 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from qkzoo.files import atomic, write_csv, write_text
+from qkzoo.analysis.figures import render
+from qkzoo.files import write_bytes, write_csv, write_text
 
 BLUE, RED, GREY = "#1f4e79", "#c0392b", "#9a9a9a"
 
@@ -21,10 +22,9 @@ class Exhibit:
     table: Sequence[Mapping[str, object]] = ()
 
     def write(self, folder: Path, name: str) -> None:
-        for suffix in ("png", "pdf") if self.figure else ():
-            with atomic(folder / f"{name}.{suffix}") as scratch:
-                assert self.figure is not None
-                self.figure.savefig(scratch, dpi=130)
+        if self.figure:
+            for kind, content in render(self.figure, "png", "pdf").items():
+                write_bytes(folder / f"{name}.{kind}", content)
         if self.text:
             write_text(folder / f"{name}.txt", f"{self.title}\n\n{self.text}\n")
         if self.table:
@@ -37,7 +37,3 @@ def titled(title: str, width: float, height: float) -> Figure:
     figure = Figure((max(width, 0.085 * len(title)), height), layout="constrained")
     figure.suptitle(title, fontsize=10, parse_math=False)
     return figure
-
-
-def shortened(name: str, limit: int = 22) -> str:
-    return name if len(name) <= limit else f"{name[: limit - 1]}…"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from qkzoo.analysis.explain.exhibit import Exhibit, shortened, titled
+from qkzoo.analysis.explain.exhibit import Exhibit, titled
+from qkzoo.analysis.figures import plain
 from qkzoo.kan import KANLayer
 
 _CURVES, _POINTS = 5, 48
@@ -32,7 +33,7 @@ def node_splines(
         strongest = spread[:, node].argsort(descending=True)[:_CURVES].tolist()
         edges = [i for i in strongest if layer.live[i, node]]
         lines = [axes.plot(sweep[:, i].numpy(), curves[:, i, node].numpy())[0] for i in edges]
-        labels = [shortened(names[i], 16) if names else f"input {i + 1}" for i in edges]
+        labels = [plain(names[i], 16) if names else f"input {i + 1}" for i in edges]
         legend = axes.legend(
             lines, labels, loc="upper left", fontsize=6, handlelength=1, framealpha=0.5
         )

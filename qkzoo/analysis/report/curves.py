@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from qkzoo.analysis.bootstrap import log_odds
+from qkzoo.analysis.figures import plain
 from qkzoo.analysis.report.style import (
     INK,
     MUTED,
@@ -19,10 +19,9 @@ from qkzoo.analysis.report.style import (
     grid,
     legend,
     panels,
-    plain,
 )
+from qkzoo.analysis.roc import Array, log_odds, roc
 from qkzoo.analysis.runs import Model
-from qkzoo.analysis.statistics import Array
 from qkzoo.analysis.study import METRICS, Study
 
 RATES = np.linspace(0, 1, 151) ** 2  # false positive rates, densest where good models differ
@@ -127,10 +126,7 @@ def class_rocs(model: Model) -> Array:
         for k, score in enumerate(log_odds(fit.predictions.probabilities).T):
             positive = fit.predictions.labels == k
             if positive.any() and not positive.all():
-                step = np.unique(-score, return_inverse=True)[1]  # Tied scores make one step.
-                hits, alarms = (np.bincount(step, side).cumsum() for side in (positive, ~positive))
-                corners = np.append(0, alarms / alarms[-1]), np.append(0, hits / hits[-1])
-                fold[k] = np.interp(RATES, *corners)
+                fold[k] = np.interp(RATES, *roc(score, positive))
     return _mean(curves[:, 1:] if curves.shape[1] == 2 else curves)
 
 

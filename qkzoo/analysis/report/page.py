@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 
 from qkzoo.analysis import tables
 from qkzoo.analysis.comparison import Design, Family, design_of
+from qkzoo.analysis.figures import render
 from qkzoo.analysis.report import curves, scores, tagging
-from qkzoo.analysis.report.style import WIDTH, drawn, render, styled, write_bytes
+from qkzoo.analysis.report.style import WIDTH, drawn, styled
 from qkzoo.analysis.study import METRICS, Study, slug, unique
-from qkzoo.files import write_text
+from qkzoo.files import write_bytes, write_text
 
 PAGE = "report.html"
 _MARK = b'<meta name="generator" content="qkzoo">'
@@ -155,7 +156,7 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
     ]
     for name, title, caption, figure in figures:
         if figure is not None:
-            svg, pdf = render(figure)
+            svg, pdf = render(figure, "svg", "pdf").values()
             narrow = figure.get_figwidth() < 0.55 * WIDTH
             yield Picture(name, title, caption, _url(svg), pdf, narrow)
 

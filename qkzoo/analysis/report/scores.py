@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from qkzoo.analysis.comparison import Family
+from qkzoo.analysis.figures import plain
 from qkzoo.analysis.report.style import (
     INK,
     MUTED,
@@ -19,7 +20,6 @@ from qkzoo.analysis.report.style import (
     colours,
     drawn,
     legend,
-    plain,
 )
 from qkzoo.analysis.runs import Model
 from qkzoo.analysis.study import METRICS, Study

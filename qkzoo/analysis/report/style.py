@@ -1,13 +1,10 @@
 """What the report's figures have in common: their look, their panels and their files."""
 
-import io
 import math
-import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -15,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from qkzoo.analysis.figures import plain
 from qkzoo.analysis.runs import Model
 from qkzoo.analysis.study import Study
-from qkzoo.files import atomic
 
 INK, MUTED, FAINT = "#1c2330", "#667085", "#e4e7ec"
 # Okabe and Ito's colours, which the colour-blind can tell apart, and four more.
@@ -46,11 +43,6 @@ _STYLE = {
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), MUTED),
-}
-_FILES = {
-    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
-    "svg.fonttype": "none",  # The browser draws the text, and has fonts for every script.
-    "svg.hashsalt": "qkzoo",
 }
 
 
@@ -137,28 +129,3 @@ def legend(figure: Figure, lines: dict[str, dict[str, Any]]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
     handles = [Line2D([], [], **line) for line in lines.values()]
     figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows))
-
-
-def plain(name: str, longest: int = 48) -> str:
-    """Shorten a name, and drop the control characters that SVG cannot hold."""
-    text = "".join(character if character.isprintable() else " " for character in name)
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
-
-
-def render(figure: Figure) -> tuple[bytes, bytes]:
-    """Return a figure as SVG and as PDF."""
-    svg, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.rc_context(_FILES), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        if engine := figure.get_layout_engine():  # Laid out here, each file is drawn only once.
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        unsigned = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        figure.savefig(svg, format="svg", metadata=unsigned)
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return svg.getvalue(), pdf.getvalue()
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)

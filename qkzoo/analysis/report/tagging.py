@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from qkzoo.analysis.bootstrap import log_odds
-from qkzoo.analysis.report.style import MUTED, PALETTE, grid, legend, panels, plain
+from qkzoo.analysis.figures import plain
+from qkzoo.analysis.report.style import MUTED, PALETTE, grid, legend, panels
+from qkzoo.analysis.roc import Array, background_efficiency, log_odds
 from qkzoo.analysis.runs import Fit
-from qkzoo.analysis.statistics import Array
 from qkzoo.analysis.study import Study
 
 EFFICIENCIES = np.linspace(0.1, 1, 91)
@@ -24,7 +24,7 @@ def rejection_curves(study: Study) -> Figure | None:
     figure, stacks = grid(len(shown), 3.6, sharey=True)
     for (title, traces), (axes,) in zip(shown.items(), stacks, strict=True):
         for trace in traces:
-            passed = np.mean([background_efficiency(fit) for fit in trace.model.fits], 0)
+            passed = np.mean([_passing(fit) for fit in trace.model.fits], 0)
             axes.plot(EFFICIENCIES[passed > 0], 1 / passed[passed > 0], **trace.line)
         axes.plot(EFFICIENCIES, 1 / EFFICIENCIES, color=MUTED, linestyle=":", linewidth=1)
         axes.set(title=plain(title), xlabel="signal efficiency", ylabel="background rejection")
@@ -35,12 +35,10 @@ def rejection_curves(study: Study) -> Figure | None:
     return figure
 
 
-def background_efficiency(fit: Fit) -> Array:
+def _passing(fit: Fit) -> Array:
     """Return the share of the first class that passes, at each of EFFICIENCIES of the second."""
-    signal = fit.predictions.labels == 1
-    step = np.unique(-log_odds(fit.predictions.probabilities)[:, 1], return_inverse=True)[1]
-    kept, passed = (np.append(0, np.bincount(step, side).cumsum()) for side in (signal, ~signal))
-    return np.asarray(np.interp(EFFICIENCIES - 1e-9, kept / kept[-1], passed / passed[-1]))
+    score = log_odds(fit.predictions.probabilities)[:, 1]
+    return background_efficiency(score, fit.predictions.labels == 1, EFFICIENCIES)
 
 
 def importances(study: Study) -> Figure | None:
