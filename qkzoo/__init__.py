@@ -1,1 +1,3 @@
 """A fast, declarative zoo of quantum, Kolmogorov-Arnold and hybrid classifiers."""
+
+__version__ = "0.1.0"

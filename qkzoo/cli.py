@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pkgutil import resolve_name
 
+from qkzoo import __version__
 from qkzoo.configs import recipes, summary, sweeps
 from qkzoo.errors import one_line, wants_tracebacks
 
@@ -38,6 +39,7 @@ def main(args: Sequence[str] | None = None) -> int:
         description="Does a quantum or KAN model help on my data?",
         epilog="`qkzoo COMMAND --help` lists a command's options.",
     )
+    parser.add_argument("--version", action="version", version=f"qkzoo {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, purpose in {"list": "show the shipped recipes and sweeps", **COMMANDS}.items():
         commands.add_parser(name, help=purpose)

@@ -1,6 +1,7 @@
 """Splits samples into training, validation and test rows, from their own seed alone."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -54,7 +55,10 @@ class Splitter:
         test = self.samples.splits.get("test")
         pool = self._all() if test is None else self._apart(np.setdiff1d(self._all(), test), test)
         self._require_enough(pool, folds)
-        rest, part = self._k_fold(pool, folds, seed)[position]
+        labels, groups = self.samples.labels[pool], self.samples.groups
+        units = None if groups is None else _packed(groups[pool])
+        inside = _deal(_packed(labels), units, folds, seed) == position
+        rest, part = pool[~inside], pool[inside]
         if test is None:
             return Split(*self._hold_out(rest, self.val_fraction, seed), part)
         return Split(rest, part, test)
@@ -66,15 +70,6 @@ class Splitter:
         """Drop the rows whose group is among the others'."""
         groups = self.samples.groups
         return rows if groups is None else rows[~np.isin(groups[rows], groups[others])]
-
-    def _k_fold(self, rows: Array, folds: int, seed: int) -> list[tuple[Array, Array]]:
-        from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-
-        groups = None if self.samples.groups is None else self.samples.groups[rows]
-        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-        splitter = kind(folds, shuffle=True, random_state=seed)
-        pairs = splitter.split(rows, self.samples.labels[rows], groups)
-        return [(rows[rest], rows[part]) for rest, part in pairs]
 
     def _hold_out(self, rows: Array, fraction: float, seed: int) -> tuple[Array, Array]:
         """Hold out about that share of each class, and leave every class something to train on."""
@@ -97,7 +92,8 @@ class Splitter:
     def _require_enough(self, pool: Array, folds: int) -> None:
         labels, groups = self.samples.labels[pool], self.samples.groups
         if groups is not None:
-            labels = np.unique(np.stack([labels, groups[pool]]), axis=1)[0]
+            classes = len(self.samples.class_names)
+            labels = np.unique(groups[pool] * classes + labels) % classes
         present, counts = np.unique(labels, return_counts=True)
         if (fewest := counts.min()) < folds:
             name = self.samples.class_names[present[counts.argmin()]]
@@ -107,3 +103,22 @@ class Splitter:
                 f"{folds} folds need {folds} {unit} of each class, but {name!r} has {fewest}; "
                 f"{remedy}, or add data"
             )
+
+
+@lru_cache(16)
+def _deal(labels: bytes, groups: bytes | None, folds: int, seed: int) -> Array:
+    """Return each sample's fold. All fits share it, as 50,000 groups take a quarter of a minute."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    classes = np.frombuffer(labels, np.int64)
+    units = None if groups is None else np.frombuffer(groups, np.int64)
+    kind = StratifiedKFold if units is None else StratifiedGroupKFold
+    dealt = np.empty(len(classes), int)
+    pairs = kind(folds, shuffle=True, random_state=seed).split(classes, classes, units)
+    for fold, (_, part) in enumerate(pairs):
+        dealt[part] = fold
+    return dealt
+
+
+def _packed(numbers: Array) -> bytes:
+    return numbers.astype(np.int64).tobytes()

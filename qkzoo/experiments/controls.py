@@ -12,6 +12,7 @@ from qkzoo.datamodules import KFoldDataModule
 
 # An SVM's time grows as samples squared times features. This much takes minutes a fold.
 MAX_SVM_WORK = 2e11
+_SVM_OVERHEAD = 100  # what a pair of samples costs beside its features, counted as features
 
 
 def last_model(config: Config) -> dict[str, Any]:
@@ -43,7 +44,8 @@ def twin(config: Config, changes: dict[str, Any]) -> Config:
 
 def baselines(components: int | None, data: KFoldDataModule) -> dict[str, Baseline | None]:
     """Return the baselines for a model's features, by role. One that would take hours is None."""
-    work = len(data.split.train) ** 2 * (components or math.prod(data.input_shape))
+    features = components or math.prod(data.input_shape)
+    work = len(data.split.train) ** 2 * (features + _SVM_OVERHEAD)
     return {
         "logistic regression": Logistic(components=components),
         "RBF SVM": SVM(components=components) if work <= MAX_SVM_WORK else None,

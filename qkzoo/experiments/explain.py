@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+import matplotlib
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -35,6 +36,7 @@ _STUDIED_SAMPLES = 1024
 _ERRORS = 8
 
 
+@matplotlib.rc_context({"axes.titley": 1.0})  # or each drawing searches for every title's place
 def explain(
     model: Classifier,
     data: KFoldDataModule | None = None,

@@ -1,6 +1,7 @@
 """Builds Lightning's Trainer, and scores a model with it."""
 
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -51,6 +52,8 @@ def build_trainer(
     tracked: WandbLogger | None = None,
 ) -> Trainer:
     """Build a config's trainer, adding to its callbacks. ``tracked`` replaces its WandbLogger."""
+    if not torch.cuda.is_available():  # Else Lightning has every optimiser step look for a driver.
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "0"
     options = section.as_dict()
     own, plugins = _as_list(options["callbacks"]), _as_list(options["plugins"])
     has_bar = any(isinstance(callback, ProgressBar) for callback in own)

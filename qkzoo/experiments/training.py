@@ -30,6 +30,8 @@ from qkzoo.files import remove_scraps, write_json
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import build_model, load_weights, restore
 
+_AFTER_LOADING = ("fold", "repeats", "batch_size", "augment")  # options that change no sample
+
 
 @dataclass(frozen=True)
 class Job:
@@ -43,7 +45,7 @@ class Job:
 
     def load(self, config: Config, data: KFoldDataModule) -> KFoldDataModule:
         """Give ``data`` its samples, which all folds read only once, and its fold's seed."""
-        options = {**config["data"].get("init_args", {}), "fold": None}
+        options = config["data"].get("init_args", {}) | dict.fromkeys(_AFTER_LOADING)
         key = json.dumps([config["data"]["class_path"], options], sort_keys=True)
         if key not in self._loaded:
             self._loaded[key] = data.samples
