@@ -3,7 +3,7 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +18,13 @@ from torch import Tensor
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.augment import Augment
 from qkzoo.datamodules.batches import Batch, Batches, as_float
+from qkzoo.datamodules.copies import find_copies
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.groups import read_groups
 from qkzoo.datamodules.inputs import Inputs, read_inputs
 from qkzoo.datamodules.samples import Array, Samples
+
+_LEAST = {"batch_size": 1, "min_batches": 1, "folds": 2, "repeats": 1, "split_seed": 0}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -32,6 +35,8 @@ class KFoldDataModule(LightningDataModule, ABC):
     """The data folder. By default $QKZOO_DATA, or else the user's cache folder."""
     batch_size: int = 128
     """Samples in a batch, on each device."""
+    min_batches: int = 1
+    """Shrink training batches, to no fewer than 8 samples, until an epoch has this many."""
     folds: int = 5
     """The number of cross-validation folds."""
     repeats: int = 1
@@ -52,7 +57,7 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def __post_init__(self) -> None:
         super().__init__()
-        for name, least in (("batch_size", 1), ("folds", 2), ("repeats", 1), ("split_seed", 0)):
+        for name, least in _LEAST.items():
             if (value := getattr(self, name)) < least:
                 raise ValueError(f"data.{name} must be at least {least}, not {value}")
         for name in ("val_fraction", "test_fraction"):
@@ -81,16 +86,18 @@ class KFoldDataModule(LightningDataModule, ABC):
         groups = samples.groups
         if self.groups is not None:
             groups = read_groups(Path(self.groups), self.group, samples)
+        if groups is None and self.group is not None:
+            raise ValueError(f"data.group is {self.group!r}, so give its table: --data.groups")
+        if groups is None and "test" not in samples.splits:
+            groups = find_copies(samples.inputs)
         if groups is None:
-            if self.group is not None:
-                raise ValueError(f"data.group is {self.group!r}, so give its table: --data.groups")
             return samples
         return replace(samples, groups=np.unique(groups, return_inverse=True)[1])
 
     @cached_property
     def split(self) -> Split:
-        if list(own := self.samples.splits) == ["test"]:  # an outside set, for a trained model
-            return Split(own["test"][:0], own["test"][:0], own["test"])
+        if list(self.samples.splits) == ["test"]:  # an outside set, for a trained model
+            return Split.only("test", self.samples.splits["test"])
         splitter = Splitter(self.samples, self.split_seed, self.val_fraction, self.test_fraction)
         return splitter.single() if self.fold is None else splitter.fold(self.fold, self.folds)
 
@@ -115,6 +122,15 @@ class KFoldDataModule(LightningDataModule, ABC):
             "data_fingerprint": self.fingerprint(),
         }
 
+    def summary(self) -> str:
+        """Say in a line what was read."""
+        samples, shape = self.samples, " x ".join(map(str, self.input_shape))
+        source = f"{type(self).__name__} {getattr(self, 'path', None) or ''}".strip()
+        kind = "features" if len(self.input_shape) == 1 else "pixels"
+        text = f"{source}: {len(samples.labels):,} samples of {shape} {kind}"
+        text += f", in {self.num_classes} classes"
+        return text if samples.groups is None else f"{text} and {samples.groups.max() + 1:,} groups"
+
     def fingerprint(self) -> str:
         """Digest the split, the labels and up to about a thousand evenly spaced inputs."""
         samples, split = self.samples, self.split
@@ -134,6 +150,10 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def use_features(self, names: Sequence[str] | None) -> None:
         """Before loading, ask for a trained model's features, if the data names its own."""
+
+    def use_whole(self, part: str) -> None:
+        """Make all samples the "val" or the "test" part, for a model that trained on others."""
+        self.split = Split.only(part, np.arange(len(self.samples.labels)))
 
     def use_classes(self, class_names: Sequence[str]) -> None:
         """Number the labels as a trained model does, matching its classes by name or number."""
@@ -160,7 +180,10 @@ class KFoldDataModule(LightningDataModule, ABC):
             self.seed = self.trainer.strategy.broadcast(self.seed)
 
     def train_dataloader(self) -> Batches:
-        return self._batches(self.split.train, self._start_epoch)
+        batches = self._batches(self.split.train)
+        share = -(-len(batches.rows) // (self.min_batches * batches.world_size))
+        size = min(self.batch_size, max(share, 8))
+        return replace(batches, batch_size=size, shuffle=self._start_epoch)
 
     def val_dataloader(self) -> Batches:
         return self._batches(self.split.val)
@@ -175,13 +198,9 @@ class KFoldDataModule(LightningDataModule, ABC):
             inputs = self.augment(inputs, self._random)
         return batch._replace(inputs=inputs)
 
-    def _batches(
-        self, rows: Array, shuffle: Callable[[], np.random.Generator] | None = None
-    ) -> Batches:
-        samples = self.samples
-        return Batches(
-            samples.inputs, samples.labels, rows, self.batch_size, shuffle, *self._rank()
-        )
+    def _batches(self, rows: Array) -> Batches:
+        inputs, labels = self.samples.inputs, self.samples.labels
+        return Batches(inputs, labels, rows, self.batch_size, None, *self._rank())
 
     def _rank(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

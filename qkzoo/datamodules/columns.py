@@ -1,17 +1,21 @@
 """Decides which of a table's columns are features, and reads its classes."""
 
+import json
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qkzoo.datamodules.sheet import Sheet
+from qkzoo.datamodules.sheet import TEXT, Fault, Sheet, refuse
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|identifier)$|^id[\W_]|^(index|idx|row|#|unnamed: \d+)$"
-    r"|^(patient|subject|sample|case|record|event|row|serial)[\W_]*(id|no\.?|nr\.?|number)?$)"
+    r"|^(patient|subject|participant|person|user|animal|donor|speaker|lesion|group|sample|case"
+    r"|record|event|row|serial)[\W_]*(id|no\.?|nr\.?|number)?$)"
     r"|[a-z]I[Dd]$"
 )
 _FEWEST_ROWS = 20  # below this, a measurement may count upwards by chance
@@ -32,19 +36,14 @@ def read_features(
             )
     if not names:
         raise ValueError(f"{table.path} has no feature left; its columns are {table.header}")
-    if "" in names:
-        raise ValueError(
-            f"column {table.header.index('') + 1} of {table.path} has no name, as a row index "
-            "has none; name it, or leave it out with --data.ignore '[\"\"]'"
-        )
-    values = table.numbers(names, "encode it as numbers, or leave it out with --data.ignore")
-    for name, column in zip(names, values.T, strict=True):
-        if chosen is None and (_ID_NAME.search(name) or _numbers_the_rows(column)):
-            raise ValueError(
-                f"{name!r} in {table.path} looks like an id; leave it out with --data.ignore, "
-                "make it the --data.group, or list it among the --data.features"
-            )
-    return values.astype(np.float32, "C"), names
+    values = table.parse(names)
+    refuse(
+        [
+            _fault(table, n, column, chosen is not None)
+            for n, column in zip(names, values, strict=True)
+        ]
+    )
+    return values.T.astype(np.float32, "C"), names
 
 
 def read_classes(table: Sheet, target: str) -> tuple[NDArray[Any], list[str]]:
@@ -85,6 +84,26 @@ def read_names(table: Sheet, column: str) -> NDArray[np.str_]:
     if all(re.fullmatch(r"-?\d+([.,]0+)?", value) for value in values):
         values = np.array([re.sub(r"[.,]0+$", "", value) for value in values])
     return values[positions]
+
+
+def _fault(table: Sheet, name: str, values: NDArray[np.float64], vouched: bool) -> Fault | None:
+    ignore = (
+        f"leave it out with --data.ignore {shlex.quote(json.dumps([name], ensure_ascii=False))}"
+    )
+    group = "make it the --data.group, so that its rows stay on one side of every split"
+    if not name:
+        place = f"column {table.header.index('') + 1} of {table.path}"
+        cause = f"{place} has no name, as a row index has none"
+        return Fault(name, "no name", f"{cause}; name it, or {ignore}")
+    if not vouched and (_ID_NAME.search(name) or _numbers_the_rows(values)):
+        # Leaving out an id that repeats would let one subject into training and test.
+        kind, remedy = ("an id that repeats", group) if table.repeats(name) else ("an id", ignore)
+        cause = f"{name!r} in {table.path} looks like {kind}"
+        return Fault(name, kind, f"{cause}; {remedy}; or list it among the --data.features")
+    fault = table.fault(name, values, f", or {ignore}")
+    if fault and fault.kind == TEXT and table.repeats(name):
+        return replace(fault, message=f"{fault.message}; but if it names a subject, {group}")
+    return fault
 
 
 def _numbers_the_rows(column: NDArray[np.float64]) -> bool:

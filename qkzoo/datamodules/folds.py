@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from qkzoo.datamodules.samples import Array, Samples
+
+# So many groups even out by chance, and weighing each against the folds would take seconds.
+_MANY_GROUPS = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +19,10 @@ class Split:
     train: Array
     val: Array
     test: Array
+
+    @classmethod
+    def only(cls, part: str, rows: Array) -> Self:
+        return cls(**dict.fromkeys(("train", "val", "test"), rows[:0]) | {part: rows})
 
     def require(self, *parts: str) -> None:
         for part in parts:
@@ -56,7 +64,7 @@ class Splitter:
         pool = self._all() if test is None else self._apart(np.setdiff1d(self._all(), test), test)
         self._require_enough(pool, folds)
         labels, groups = self.samples.labels[pool], self.samples.groups
-        units = None if groups is None else _packed(groups[pool])
+        units = _packed(pool if groups is None else groups[pool])
         inside = _deal(_packed(labels), units, folds, seed) == position
         rest, part = pool[~inside], pool[inside]
         if test is None:
@@ -76,10 +84,7 @@ class Splitter:
         labels, groups = self.samples.labels[rows], self.samples.groups
         # RandomState's stream is frozen, so the splits outlive numpy upgrades.
         random = np.random.RandomState(seed)
-        units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
-        # A group with several classes goes with its rarest.
-        rarest_first = np.argsort(np.bincount(labels)[labels], kind="stable")
-        strata = labels[rarest_first][np.unique(units[rarest_first], return_index=True)[1]]
+        units, strata = _stratify(labels, rows if groups is None else groups[rows])
         sizes = np.bincount(units)
         held = np.zeros(len(strata), dtype=bool)
         for label in np.unique(strata):
@@ -106,18 +111,31 @@ class Splitter:
 
 
 @lru_cache(16)
-def _deal(labels: bytes, groups: bytes | None, folds: int, seed: int) -> Array:
-    """Return each sample's fold. All fits share it, as 50,000 groups take a quarter of a minute."""
+def _deal(labels: bytes, groups: bytes, folds: int, seed: int) -> Array:
+    """Return each sample's fold. It may take a second, so all fits share it."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
     classes = np.frombuffer(labels, np.int64)
-    units = None if groups is None else np.frombuffer(groups, np.int64)
-    kind = StratifiedKFold if units is None else StratifiedGroupKFold
-    dealt = np.empty(len(classes), int)
-    pairs = kind(folds, shuffle=True, random_state=seed).split(classes, classes, units)
-    for fold, (_, part) in enumerate(pairs):
+    units, strata = _stratify(classes, np.frombuffer(groups, np.int64))
+    if len(strata) < min(len(units), _MANY_GROUPS):
+        pairs = StratifiedGroupKFold(folds, shuffle=True, random_state=seed).split(
+            units, classes, units
+        )
+        parts = [units[part] for _, part in pairs]
+    else:
+        pairs = StratifiedKFold(folds, shuffle=True, random_state=seed).split(strata, strata)
+        parts = [part for _, part in pairs]
+    dealt = np.empty(len(strata), int)
+    for fold, part in enumerate(parts):
         dealt[part] = fold
-    return dealt
+    return np.asarray(dealt[units])
+
+
+def _stratify(labels: Array, groups: Array) -> tuple[Array, Array]:
+    """Number the samples' groups from 0, and give each group its rarest class."""
+    units = np.unique(groups, return_inverse=True)[1]
+    rarest_first = np.argsort(np.bincount(labels)[labels], kind="stable")
+    return units, labels[rarest_first][np.unique(units[rarest_first], return_index=True)[1]]
 
 
 def _packed(numbers: Array) -> bytes:

@@ -1,10 +1,13 @@
 """Reads a table that gives each sample's group."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from qkzoo.datamodules.columns import read_names
+from qkzoo.datamodules.images import as_text
 from qkzoo.datamodules.samples import Array, Samples
 from qkzoo.datamodules.sheet import Sheet
 from qkzoo.datamodules.tables import read_table
@@ -13,10 +16,14 @@ from qkzoo.datamodules.tables import read_table
 def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
     """Return each sample's group.
 
-    Lines follow the dataset's order, unless there is an ``index`` column. With a ``split`` column,
-    order and indices count within each of the dataset's own splits.
+    Samples that are files are found by name. For others, lines follow the dataset's order, unless
+    there is an ``index`` column. With a ``split`` column, order and indices count within each of
+    the dataset's own splits.
     """
     table = read_table(path, column)
+    if samples.files is not None:
+        naming, lines = _find_files(table, samples.files)
+        return read_names(table, column or _group_column(table, naming))[lines]
     groups = read_names(table, column or _group_column(table))
     count = len(samples.labels)
     if len(groups) != count:
@@ -42,14 +49,40 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
     return ordered
 
 
-def _group_column(table: Sheet) -> str:
+def _find_files(table: Sheet, files: Sequence[str]) -> tuple[str, Array]:
+    """Return the column that names the files, and each one's row.
+
+    A name is the end of a file's path, with or without its suffix, and must fit only that file.
+    """
+    endings = [_endings(file) for file in files]
+    fits = Counter(ending for each in endings for ending in each)
+    matches = {}
+    for name, cells in zip(table.header, table.columns, strict=True):
+        names = [
+            as_text(str(cell)).replace("\\", "/").removeprefix("./") for cell in cells.tolist()
+        ]
+        listed = Counter(names)
+        rows = {cell: row for row, cell in enumerate(names) if fits[cell] == listed[cell] == 1}
+        matches[name] = [next((rows[e] for e in each if e in rows), -1) for each in endings]
+    naming = min(matches, key=lambda name: matches[name].count(-1))
+    if -1 in matches[naming]:
+        raise ValueError(
+            f"{table.path} needs exactly one row for {files[matches[naming].index(-1)]}; give it a "
+            "column of the files' names, with their folders where two have the same name"
+        )
+    return naming, np.array(matches[naming])
+
+
+def _endings(file: str) -> set[str]:
+    paths = (Path(file).as_posix().split("/"), Path(file).with_suffix("").as_posix().split("/"))
+    return {"/".join(parts[start:]) for parts in paths for start in range(len(parts))}
+
+
+def _group_column(table: Sheet, naming: str = "") -> str:
     """The column ``group``; or the only other one; or the only id that repeats."""
-    others = [name for name in table.header if name.casefold() not in ("", "split", "index")]
-    ids = [
-        name
-        for name in others
-        if name.casefold().endswith("id") and len(set(table.text(name))) < len(table)
-    ]
+    taken = ("", "split", "index", naming.casefold())
+    others = [name for name in table.header if name.casefold() not in taken]
+    ids = [name for name in others if name.casefold().endswith("id") and table.repeats(name)]
     for candidates in ([name for name in others if name.casefold() == "group"], others, ids):
         if len(candidates) == 1:
             return candidates[0]

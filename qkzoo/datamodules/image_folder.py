@@ -1,6 +1,5 @@
 """A user's own pictures, in a folder for each class."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import CACHE, cache_path, cached_array
-from qkzoo.datamodules.images import find_images, read_images, visible
+from qkzoo.datamodules.images import as_text, find_images, read_images, visible
 from qkzoo.datamodules.samples import Samples, consecutive_splits
 
 Labelled = dict[Path, str]  # each image's class
@@ -81,6 +80,7 @@ def decode(parts: Mapping[str, Labelled], shape: Sequence[int], root: Path) -> S
         np.array([positions[name] for name in classes]),
         names,
         consecutive_splits({split: len(part) for split, part in parts.items() if split}),
+        files=list(map(as_text, files)),
     )
 
 
@@ -119,11 +119,5 @@ def _scan_classes(folder: Path, classes: Sequence[Path], least: int) -> Labelled
     for child in classes:
         if not (files := find_images(child)):
             raise ValueError(f"the class folder {child} holds no images; fill it or remove it")
-        labelled |= dict.fromkeys(files, _class_name(child))
+        labelled |= dict.fromkeys(files, as_text(child.name))
     return labelled
-
-
-def _class_name(folder: Path) -> str:
-    """Give an accented name one spelling, since macOS stores a letter and its accent apart."""
-    text = folder.name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", text)

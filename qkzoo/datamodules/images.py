@@ -1,6 +1,7 @@
 """Decodes image files, the same way for training and for prediction."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +17,7 @@ SUFFIXES = (
     *(".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
 _LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -34,6 +35,11 @@ def visible(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         kept = [e for e in entries if not e.name.startswith(".") and e.name not in _LITTER]
     return sorted(kept, key=lambda entry: entry.name)
+
+
+def as_text(path: Path | str) -> str:
+    """Give an accented name one spelling, since macOS stores a letter and its accent apart."""
+    return unicodedata.normalize("NFC", os.fsencode(path).decode(errors="backslashreplace"))
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -78,9 +84,7 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 def read_image(path: Path, shape: Sequence[int]) -> Array:
     """Return a whole image, stretched to that (C, H, W), as uint8."""
     channels, height, width = shape
-    if channels not in _MODES:
-        raise ValueError(f"no image file has the model's {channels} channels; give an .npz file")
-    image = open_image(path, _MODES[channels], max(height, width))
+    image = open_image(path, MODES[channels], max(height, width))
     image = image.resize((width, height), Image.Resampling.BICUBIC)
     return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
@@ -90,10 +94,21 @@ def read_images(
     shape: Sequence[int],
     read: Callable[[Path, Sequence[int]], Array] = read_image,
 ) -> Iterator[Array]:
-    """Decode in parallel and in order, with a progress bar."""
+    """Decode in parallel and in order, with a progress bar. An error names every bad file."""
+    failures: dict[Path, ValueError] = {}
     bar = tqdm(total=len(paths), desc="decoding", unit="image", leave=False, delay=1)
     with ThreadPoolExecutor(os.cpu_count()) as pool, bar:
         for start in range(0, len(paths), 512):  # A bounded queue keeps the memory flat.
-            for image in pool.map(lambda path: read(path, shape), paths[start : start + 512]):
+            queue = [(path, pool.submit(read, path, shape)) for path in paths[start : start + 512]]
+            for path, image in queue:
                 bar.update()
-                yield image
+                if isinstance(error := image.exception(), ValueError):
+                    failures[path] = error
+                elif not failures:
+                    yield image.result()
+    if failures:
+        first, *others = failures
+        more = f". Also unreadable ({len(others)}): {', '.join(map(str, others[:20]))}" * bool(
+            others
+        )
+        raise ValueError(f"{failures[first]}{more}") from failures[first]

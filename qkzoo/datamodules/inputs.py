@@ -6,7 +6,7 @@ import numpy as np
 
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules import tables
-from qkzoo.datamodules.images import find_images, read_images
+from qkzoo.datamodules.images import MODES, as_text, find_images, read_images
 from qkzoo.datamodules.npz import Channels, as_inputs, open_numpy, read_unlabelled
 from qkzoo.datamodules.samples import Array
 
@@ -23,14 +23,16 @@ def read_inputs(path: Path, model: Provenance) -> Inputs:
             return _shaped(read_unlabelled(archive), shape), None
     if model.feature_names and path.suffix.lower() in tables.SUFFIXES:
         table = tables.read_table(path, model.feature_names[0])
-        return table.numbers(model.feature_names).astype(np.float32, "C"), None
+        return table.numbers(model.feature_names), None
     if len(shape) != 3:
         kinds = "a table or an .npz file" if model.feature_names else "an .npz file"
         raise ValueError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
     if not (files := find_images(path)):
         raise ValueError(f"{path} holds no images; give an image, a folder of them or an .npz file")
+    if shape[0] not in MODES:
+        raise ValueError(f"no image file has the model's {shape[0]} channels; give an .npz file")
     inputs = np.fromiter(read_images(files, shape), (np.uint8, shape), len(files))
-    return inputs, [str(file) for file in files]
+    return inputs, list(map(as_text, files))
 
 
 def _shaped(values: Array, shape: tuple[int, ...]) -> Array:

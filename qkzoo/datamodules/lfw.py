@@ -12,7 +12,7 @@ from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import cache_path, cached_array
 from qkzoo.datamodules.download import download, unpack
-from qkzoo.datamodules.images import find_images, open_image, read_images
+from qkzoo.datamodules.images import as_text, find_images, open_image, read_images
 from qkzoo.datamodules.inputs import Inputs
 from qkzoo.datamodules.samples import Array, Samples
 
@@ -56,7 +56,7 @@ class LFW(KFoldDataModule):
         if not files or len(model.input_shape) != 3:
             return super().read_inputs(path, model)
         faces = read_images(files, model.input_shape, read_face)
-        return np.stack(list(faces)), [str(file) for file in files]
+        return np.stack(list(faces)), list(map(as_text, files))
 
     def _people(self) -> dict[str, list[Path]]:
         home = self.folder / "lfw_home"

@@ -20,6 +20,7 @@ class Samples:
         labels: (N,) positions in ``class_names``.
         splits: The rows of the dataset's own "train", "val" and "test" splits, where it has them.
         groups: (N,) values; samples with the same one never part between splits.
+        files: Each sample's path, if it is a file of its own.
     """
 
     inputs: Array
@@ -28,11 +29,12 @@ class Samples:
     splits: dict[str, Array] = field(default_factory=dict)
     groups: Array | None = None
     feature_names: list[str] | None = None
+    files: list[str] | None = None
 
     def __post_init__(self) -> None:
         count = len(self.class_names)
-        for name, column in (("labels", self.labels), ("groups", self.groups)):
-            if column is not None and len(column) != len(self.inputs):
+        for name in ("labels", "groups", "files"):
+            if (column := getattr(self, name)) is not None and len(column) != len(self.inputs):
                 raise ValueError(f"the data has {len(self.inputs)} inputs but {len(column)} {name}")
         if not len(self.labels):
             raise ValueError("the data has no samples")

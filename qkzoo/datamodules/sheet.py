@@ -14,7 +14,26 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Column = Any  # an Arrow array of trimmed text, or of a file's own numbers; an empty cell is null
+TEXT = "text"
 _TRUTH = ["false", "true"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a column cannot be used: in a word or two, and in full with the way out."""
+
+    column: str
+    kind: str
+    message: str
+
+
+def refuse(faults: Sequence[Fault | None]) -> None:
+    """Raise the first fault, and list the others, so that they can all be mended at once."""
+    if found := [fault for fault in faults if fault]:
+        first, *others = found
+        listed = ", ".join(f"{each.column!r} ({each.kind})" for each in others[:20])
+        more = f". Mend these columns too: {listed}{', ...' * (len(others) > 20)}"
+        raise ValueError(first.message + more * bool(others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,28 +61,50 @@ class Sheet:
 
     def text(self, name: str) -> NDArray[np.str_]:
         """Return a column's cells, none of which may be empty."""
-        cells = self._filled(name).dictionary_encode()
+        if (column := self._column(name)).null_count:
+            place = self.place(np.argmax(column.is_null()))
+            raise ValueError(
+                f"{place}: {self.require(name)!r} is empty; fill it in or delete the row"
+            )
+        cells = column.dictionary_encode()
         values = [unicodedata.normalize("NFC", str(each)) for each in cells.dictionary.to_pylist()]
-        return np.array(values, str)[np.asarray(cells.indices)]
+        return np.array(values, str).take(np.asarray(cells.indices, int))
 
-    def numbers(self, names: Sequence[str], remedy: str = "") -> NDArray[np.float64]:
-        """Return (rows, names) finite numbers. ``remedy`` is offered for a column of text."""
-        columns = [self._filled(name) for name in names]
-        mark = self._decimal_mark([column for column in columns if _is_text(column)])
-        values = np.empty((len(names), len(self)))
-        for name, column, parsed in zip(names, columns, values, strict=True):
-            parsed[:] = _parse(column, mark) if _is_text(column) else np.asarray(column)
-            if (bad := ~(np.abs(parsed) <= np.finfo(np.float32).max)).any():
-                cell = str(column[bad.argmax()])
-                if "," in cell and any(map(str.isdigit, cell)):
-                    remedy = "save numbers with decimal points and no thousands separators"
-                elif not (bad.all() and remedy):
-                    remedy = "correct it or delete the row"
-                raise ValueError(
-                    f"{self.place(bad.argmax())}: {self.require(name)!r} holds {cell[:40]!r}, "
-                    f"which is not a finite number; {remedy}"
-                )
-        return values.T
+    def numbers(self, names: Sequence[str]) -> NDArray[np.float32]:
+        """Return (rows, names) finite numbers."""
+        values = self.parse(names)
+        refuse([self.fault(name, column) for name, column in zip(names, values, strict=True)])
+        return values.T.astype(np.float32, "C")
+
+    def parse(self, names: Sequence[str]) -> NDArray[np.float64]:
+        """Return (names, rows) numbers, with NaN for each cell that is none."""
+        columns = list(map(self._column, names))
+        mark = self._decimal_mark(list(filter(_is_text, columns)))
+        return np.array([_parse(c, mark) if _is_text(c) else c for c in columns], np.float64)
+
+    def fault(self, name: str, parsed: NDArray[np.float64], way_out: str = "") -> Fault | None:
+        """Say why a column is not all finite numbers. ``way_out`` is offered as another remedy."""
+        if not (bad := ~(np.abs(parsed) <= np.finfo(np.float32).max)).any():
+            return None
+        column, name = self._column(name), self.require(name)
+        written = bad & np.asarray(column.is_valid())
+        if not written.any():
+            kind = f"empty in {bad.sum():,} of {len(bad):,} rows"
+            remedy = f"fill it in or delete the row{way_out}"
+            return Fault(name, kind, f"{self.place(bad.argmax())}: {name!r} is {kind}; {remedy}")
+        cell = str(column[written.argmax()])
+        kind, remedy = "not all numbers", "correct it or delete the row"
+        if "," in cell and any(map(str.isdigit, cell)):
+            remedy = "save numbers with decimal points and no thousands separators"
+        elif bad.all():
+            kind, remedy = TEXT, f"encode it as numbers{way_out}"
+        cause = f"{name!r} holds {cell[:40]!r}, which is not a finite number"
+        return Fault(name, kind, f"{self.place(written.argmax())}: {cause}; {remedy}")
+
+    def repeats(self, name: str) -> bool:
+        """Whether some rows have the same value in a column."""
+        column = self._column(name).drop_null()
+        return len(column.unique()) < len(column)
 
     def place(self, row: int | np.integer[Any]) -> str:
         return f"{self.path}, {'line' if self.delimiter else 'row'} {self.lines[row]}"
@@ -80,14 +121,11 @@ class Sheet:
     def _named(self) -> dict[str, Column]:
         return dict(zip(self.header, self.columns, strict=True))
 
-    def _filled(self, name: str) -> Column:
+    def _column(self, name: str) -> Column:
         header = self.require(name)
         if self._counts[header] > 1:
             raise ValueError(f"{self.path} has several columns called {header!r}; rename them")
-        if (column := self._named[header]).null_count:
-            place = self.place(np.argmax(column.is_null()))
-            raise ValueError(f"{place}: {header!r} is empty; fill it in or delete the row")
-        return column
+        return self._named[header]
 
     def _decimal_mark(self, columns: list[Column]) -> str:
         """A comma only if no number has a point, and the commas cannot all mark thousands."""
@@ -115,7 +153,7 @@ def _is_text(column: Column) -> bool:
 
 def _parse(column: Column, mark: str) -> NDArray[Any]:
     """Return a column of text as numbers, with NaN for each cell that is none."""
-    if column[0].as_py().lower() in _TRUTH:
+    if str(column[0]).lower() in _TRUTH:
         return np.asarray(pc.index_in(pc.utf8_lower(column), pa.array(_TRUTH)))
     if mark != ".":
         column = pc.replace_substring(column, mark, ".")

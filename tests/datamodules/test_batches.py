@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from qkzoo.datamodules import Augment
+from qkzoo.datamodules import Arrays, Augment
 from qkzoo.datamodules.batches import Batches
 
 
@@ -49,3 +49,11 @@ def test_rotation_keeps_distances_on_an_oblong_image_and_stays_within_its_angle(
 def test_vectors_are_left_as_they_are():
     vectors = torch.eye(4)
     assert Augment(hflip=True, shift=0.1)(vectors, np.random.default_rng(0)) is vectors
+
+
+@pytest.mark.parametrize(("least", "sizes"), [(1, {64, 6}), (5, {14}), (50, {8, 6})])
+def test_small_data_can_be_given_more_training_batches(least, sizes):
+    np.savez("a.npz", X=np.arange(102.0), y=np.arange(102) % 2)
+    data = Arrays(path="a.npz", batch_size=64, min_batches=least)
+    assert {len(batch.rows) for batch in data.train_dataloader()} == sizes
+    assert len(data.test_dataloader()) == 1

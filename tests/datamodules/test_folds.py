@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from qkzoo.datamodules import Samples
+from qkzoo.datamodules import Arrays, Samples
 from qkzoo.datamodules.folds import Splitter
 from qkzoo.datamodules.samples import consecutive_splits
 
@@ -69,3 +69,33 @@ def test_splits_depend_on_their_own_seed_alone():
 def test_too_few_groups_for_the_folds_are_refused():
     with pytest.raises(ValueError, match="5 folds need 5 groups of each class, but 'a' has 2"):
         splitter(groups=LABELS * 2 + np.arange(300) % 2).fold(0, 5)
+
+
+def test_thousands_of_groups_stay_whole_and_the_folds_even():
+    random = np.random.default_rng(0)
+    groups = random.integers(6000, size=20_000)
+    labels = (groups % 5 == 0).astype(int)
+    source = Splitter(Samples(np.zeros((20_000, 1)), labels, ["a", "b"], {}, groups), 0, 0.15, 0.2)
+    tests = [source.fold(k, 5).test for k in range(5)]
+    assert sum(len(set(groups[test])) for test in tests) == len(set(groups))
+    counts = np.array([np.bincount(labels[test]) for test in tests])
+    np.testing.assert_allclose(counts / np.bincount(labels), 0.2, rtol=0.1)
+
+
+@pytest.mark.parametrize("shape", [(3,), (6, 6, 3)])
+@pytest.mark.parametrize("fold", [None, 1])
+def test_copies_of_a_sample_never_part_between_splits(shape, fold):
+    originals = np.random.default_rng(0).random((60, *shape))
+    originals[:, len(originals[0]) // 2] = 0  # Images may agree in part.
+    rows = np.arange(150) % 60
+    np.savez("copies.npz", X=originals[rows], y=rows % 2)
+    data = Arrays(path="copies.npz", fold=fold)
+    assert sum(len(set(rows[part])) for part in vars(data.split).values()) == 60
+    assert data.summary().endswith("in 2 classes and 60 groups")
+
+
+def test_a_few_categories_that_recur_are_no_copies():
+    np.savez(
+        "bits.npz", X=np.random.default_rng(0).integers(2, size=(100, 2)), y=np.arange(100) % 2
+    )
+    assert Arrays(path="bits.npz").samples.groups is None

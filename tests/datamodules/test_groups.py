@@ -2,8 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from qkzoo.datamodules import Samples
+from qkzoo.datamodules import ImageFolder, Samples
 from qkzoo.datamodules.groups import read_groups
 from qkzoo.datamodules.samples import consecutive_splits
 
@@ -42,3 +43,32 @@ def test_tables_as_people_save_them_give_the_same_groups(text, encoding):
 def test_unclear_tables_are_refused_by_cause(text, column, expected):
     with pytest.raises(ValueError, match=expected):
         groups(text, column)
+
+
+@pytest.fixture
+def pictures():
+    """Two classes of four pictures, each showing its patient's number."""
+    files = {}
+    for number in range(8):
+        file = Path("pictures", "ab"[number % 2], f"scan {number // 2}.png")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), number % 3).save(file)
+        files[file] = number % 3
+    return files
+
+
+@pytest.mark.parametrize(
+    "spell", [str, lambda f: f"{f.parent.name}\\{f.name}", lambda f: f"{f.parent.name}/{f.stem}"]
+)
+def test_pictures_are_matched_to_their_groups_by_name(pictures, spell):
+    lines = (f"{patient},{spell(file)}\n" for file, patient in reversed(pictures.items()))
+    Path("g.csv").write_text("who,scan\n7,deleted.png\n" + "".join(lines))
+    samples = ImageFolder(path="pictures", size=2, groups="g.csv").samples
+    assert samples.groups.tolist() == samples.inputs[:, 0, 0, 0].tolist()
+
+
+def test_a_name_that_fits_two_pictures_is_refused(pictures):
+    lines = (f"{file.name},{patient}\n" for file, patient in pictures.items())
+    Path("g.csv").write_text("file,group\n" + "".join(lines))
+    with pytest.raises(ValueError, match=r"one row for .*scan 0.png.*with their folders"):
+        _ = ImageFolder(path="pictures", size=2, groups="g.csv").samples

@@ -97,6 +97,13 @@ def test_numbered_classes_sort_as_numbers_and_truth_values_count():
         (CLEAN + "1,2,Malin\n3,4,Malin\n", "both the classes"),
         ("site,kind\nn,x\ns,y\nn,x\ns,y\n", "'site' holds 'n'.*--data.ignore"),
         (CLEAN.replace("dose", "PatientID"), "'PatientID' in t.csv looks like an id"),
+        ("group,a,kind\n1,1,x\n1,2,x\n2,3,y\n2,4,y\n", "id that repeats; make it the --data.group"),
+        ("patient,a,kind\nP,1,x\nP,2,x\nQ,3,y\nQ,4,y\n", "repeats; make it the --data.group"),
+        (
+            "a,notes,id,b,kind\n1,,1,,x\n,hi,2,?,x\n,,3,1,y\n4,,4,2,y\n",
+            r"line 3: 'a' is empty in 2 of 4 rows.*--data.ignore.*"
+            r"too: 'notes' \(text\), 'id' \(an id\), 'b' \(not all numbers\)",
+        ),
         (CLEAN.replace("Größe", ""), "column 1 of t.csv has no name"),
         ("a,kind\n" + "".join(f"{i + 7},{i % 2}\n" for i in range(30)), "looks like an id"),
         ("a,kind\n" + "".join(f"1,{i / 7}\n" for i in range(30)), "not of measurements"),
@@ -136,6 +143,9 @@ def test_predict_and_test_match_columns_by_name(qkzoo, frame):
     scored = pd.read_csv("run/predictions.csv")
     predicted = pd.read_csv("new.csv").set_index("input").loc[scored["index"]]
     np.testing.assert_allclose(predicted.filter(like="p_"), scored.filter(like="p_"), atol=1e-6)
+    frame.assign(ID=[f"00{row}" for row in frame.index]).to_csv("named.csv")
+    qkzoo("predict --ckpt_path run/best.ckpt --input named.csv --id id")
+    assert pd.read_csv("predictions.csv", dtype=str)["input"][:2].tolist() == ["000", "001"]
     qkzoo("test --ckpt_path run/best.ckpt --data.path new.xlsx --out again")
     assert qkzoo.metrics("again")["test"] == qkzoo.metrics("run")["test"]
     frame.drop(columns="width").to_csv("short.csv")

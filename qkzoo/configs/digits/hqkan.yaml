@@ -4,7 +4,7 @@ model:
   init_args: {layers: 2, init: small}
 data:
   class_path: Digits
-  init_args: {batch_size: 64}
+  init_args: {batch_size: 64, min_batches: 16}
 optimizer:
   class_path: Adam
   init_args: {lr: 3.0e-2}

@@ -4,7 +4,7 @@ model:
   init_args: {hidden: [32], grid: 3, l1: 1.0e-5}
 data:
   class_path: Digits
-  init_args: {batch_size: 64}
+  init_args: {batch_size: 64, min_batches: 16}
 optimizer:
   class_path: AdamW
   init_args: {lr: 1.0e-2}

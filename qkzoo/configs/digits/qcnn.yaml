@@ -4,7 +4,7 @@ model:
   init_args: {layers: 4, init: small}
 data:
   class_path: Digits
-  init_args: {batch_size: 64}
+  init_args: {batch_size: 64, min_batches: 16}
 optimizer:
   class_path: Adam
   init_args: {lr: 1.0e-1}
