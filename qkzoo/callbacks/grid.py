@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from qkzoo.callbacks.averaging import AverageWeights
 from qkzoo.kan import KAN, KANLayer
 from qkzoo.kan.checks import number_between, whole_number
+from qkzoo.layers.mlp import MLP
 from qkzoo.probing import evaluating, recording
 
 
@@ -45,7 +46,8 @@ class GridUpdate(Callback):
         self.uniformity = number_between("uniformity", uniformity, 0, 1)
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not any(_outermost_kans(pl_module)):
+        # A KAN's twin trains with the same callbacks.
+        if not any(isinstance(part, KANLayer | MLP) for part in pl_module.modules()):
             name = type(pl_module).__name__
             raise ValueError(f"GridUpdate needs a KAN, and {name} has none; remove the callback")
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from qkzoo.kan import KAN
-from qkzoo.layers.mlp import MLP, count_parameters, matched_width
+from qkzoo.layers.mlp import MLP, stand_in
 from qkzoo.layers.variational import (
     AnsatzName,
     Init,
@@ -151,7 +151,7 @@ def kan_or_mlp(
 ) -> nn.Module:
     """Return a KAN or, without ``splines``, an MLP of its depth and about its size."""
     kan = KAN(width, grid, grid_range=grid_range)
-    return kan if splines else MLP(matched_width(width, count_parameters(kan)))
+    return kan if splines else stand_in(kan)
 
 
 def head_twins(spec: HeadSpec) -> Twins:

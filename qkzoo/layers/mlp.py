@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from torch import nn
 
+from qkzoo.kan import KAN
+
 
 class MLP(nn.Sequential):
     """Linear layers with SiLU between them, the function that a KAN's edges start from.
@@ -41,3 +43,9 @@ def matched_width(width: Sequence[int], parameters: int) -> list[int]:
 
     above = bisect_left(range(parameters + 1), parameters, key=size)
     return scaled(min(above - 1, above, key=lambda widest: abs(size(widest) - parameters)))
+
+
+def stand_in(kan: KAN) -> MLP:
+    """Return an MLP of a KAN's depth, with about as many parameters."""
+    width = [kan.in_features, *(len(nodes.arities) for nodes in kan.nodes)]
+    return MLP(matched_width(width, count_parameters(kan)))

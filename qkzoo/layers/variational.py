@@ -20,7 +20,7 @@ Init = Literal["uniform", "normal", "small"]
 Noise = str | dict[str, Any] | None
 Twins = dict[str, dict[str, Any]]
 
-MAX_LAYERS = 1000
+MAX_SIZE = 10_000  # wires x layers; tracing takes a few milliseconds for each
 _INITS: dict[str, Callable[[Tensor], Tensor]] = {
     "uniform": partial(nn.init.uniform_, a=0, b=2 * math.pi),
     "normal": nn.init.normal_,
@@ -51,10 +51,11 @@ def zoo_ansatz(
 
     if name not in get_args(AnsatzName):
         raise ValueError(f"ansatz must be one of {', '.join(get_args(AnsatzName))}, not {name!r}")
-    if wires < 1:
-        raise ValueError(f"wires must be at least 1, not {wires}")
-    if not 1 <= layers <= MAX_LAYERS:
-        raise ValueError(f"layers must be from 1 to {MAX_LAYERS}, not {layers}")
+    if min(wires, layers) < 1 or wires * layers > MAX_SIZE:
+        raise ValueError(
+            f"wires and layers must be at least 1, and their product at most {MAX_SIZE:,}, "
+            f"not {wires} and {layers}"
+        )
     entangle = entangle and wires > 1
     read = 1 if num_classes == 2 and entangle and layers >= wires else wires
     shapes: dict[str, tuple[int, ...]] = {"rotations": (layers, wires, 3)}

@@ -78,7 +78,7 @@ class Classifier(LightningModule):
 
     def objective(self, inputs: Tensor, labels: Tensor) -> Tensor:
         """Return one batch's training loss. Override it to add a regulariser."""
-        return self.loss(self(inputs), labels, self.class_weights)
+        return self.loss(self._checked_logits(inputs), labels, self.class_weights)
 
     def twins(self) -> Twins:
         """Name this model's controls, each by the constructor arguments that it changes."""
@@ -152,7 +152,7 @@ class Classifier(LightningModule):
             seen = sum(len(part.labels) for part in self._outputs)
             position = torch.arange(seen, seen + len(labels))
             index = [position * self.trainer.world_size + self.global_rank]
-        self._outputs.append(Scores(self(inputs), labels, index[0]))
+        self._outputs.append(Scores(self._checked_logits(inputs), labels, index[0]))
 
     test_step = validation_step
 
@@ -171,6 +171,15 @@ class Classifier(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["qkzoo"] = self.provenance.entry()
+
+    def _checked_logits(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self(inputs)
+        if logits.shape != (wanted := (len(inputs), self.num_classes)):
+            raise ValueError(
+                f"{type(self).__name__}.forward must return a logit for each of the "
+                f"{self.num_classes} classes, in shape {wanted}, not {tuple(logits.shape)}"
+            )
+        return logits
 
     def _log_metrics(self, split: str) -> None:
         self.metrics = compute_metrics(self._gather(), self.class_names)

@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from qkzoo.kan import KAN, Basis, Formula, Penalty
+from qkzoo.layers.mlp import stand_in
 from qkzoo.layers.preprocessing import Standardize
 from qkzoo.layers.squash import Squash, even_sample
+from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier, TrainingData
 
 
@@ -29,6 +31,7 @@ class KANClassifier(Classifier):
         coef: The weight of the coefficients' L1 norm.
         coef_diff: The weight of the L1 norm of the differences between neighbouring coefficients.
         squash: Scale each input to tanh((x - median) / IQR) instead, for a grid_range of [-1, 1].
+        splines: False replaces the KAN by an MLP with about as many parameters.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class KANClassifier(Classifier):
         coef: float = 0.0,
         coef_diff: float = 0.0,
         squash: bool = False,
+        splines: bool = True,
     ) -> None:
         super().__init__(input_shape, num_classes)
         is_image = len(input_shape) == 3
@@ -56,6 +60,10 @@ class KANClassifier(Classifier):
         width = [math.prod(input_shape), *hidden, 1 if num_classes == 2 else num_classes]
         self.kan = KAN(width, grid, k, basis, grid_range)
         self.penalty = Penalty(l1, entropy, coef, coef_diff)
+        self.splines = splines
+        if not splines:
+            self.mlp = stand_in(self.kan)
+            del self.kan
 
     def features(self, inputs: Tensor) -> Tensor:
         """Return what the KAN is fed, which its own methods, such as ``prune``, take."""
@@ -67,16 +75,19 @@ class KANClassifier(Classifier):
         return standardized.flatten(1)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._logits(self.kan(self.features(inputs)))
+        return self._logits((self.kan if self.splines else self.mlp)(self.features(inputs)))
 
     def objective(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        if self.penalty == Penalty():
+        if not self.splines or self.penalty == Penalty():
             return super().objective(inputs, labels)
         outputs, penalty = self.kan.forward_with_penalty(self.features(inputs), self.penalty)
         return self.loss(self._logits(outputs), labels, self.class_weights) + penalty
 
+    def twins(self) -> Twins:
+        return {"MLP for KAN": {"splines": False}} if self.splines else {}
+
     def importances(self, data: TrainingData) -> Tensor | None:
-        if len(self.input_shape) > 1:
+        if len(self.input_shape) > 1 or not self.splines:
             return None
         inputs = even_sample(data.training_inputs()).to(self.device, self.dtype)
         return self.kan.attribute(self.features(inputs)).inputs

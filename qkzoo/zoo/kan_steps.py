@@ -3,9 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TypeVar
 
 from torch import Tensor
 
+from qkzoo.kan import KAN
 from qkzoo.layers.kan_graph import Graph
 from qkzoo.layers.squash import even_sample
 from qkzoo.layers.warm_start import EdgeReport, Teacher, warm_start
@@ -14,6 +16,8 @@ from qkzoo.zoo.kan import KANClassifier
 from qkzoo.zoo.loading import load_weights
 from qkzoo.zoo.qkan import QKAN
 from qkzoo.zoo.steps import Step
+
+Kind = TypeVar("Kind", bound=Classifier)
 
 
 class Conversion(Step, ABC):
@@ -28,25 +32,35 @@ class Conversion(Step, ABC):
     ) -> list[EdgeReport]:
         """Do as ``apply`` does, and report on each edge that was refitted."""
 
-    def _require(self, model: Classifier, kind: type[Classifier], role: str) -> None:
+    def _require(self, model: Classifier, kind: type[Kind], role: str) -> Kind:
         if not isinstance(model, kind):
             raise ValueError(
                 f"the step {type(self).__name__} needs a {kind.__name__} {role}, "
                 f"not a {type(model).__name__}; change the stage's model"
             )
+        return model
 
-    def _carry(
+
+class _Simplification(Conversion, ABC):
+    """Changes the KAN of the stage before. Its twin, an MLP, only carries its weights over."""
+
+    def convert(
         self, previous: Classifier, model: Classifier, data: TrainingData
-    ) -> tuple[KANClassifier, Tensor]:
-        """Return the model with the previous weights, and its KAN's training inputs."""
-        self._require(model, KANClassifier, "in its stage")
-        assert isinstance(model, KANClassifier)
+    ) -> list[EdgeReport]:
+        model = self._require(model, KANClassifier, "in its stage")
         load_weights(model, previous.state_dict())
-        return model, model.features(even_sample(data.training_inputs()))
+        if not model.splines:
+            return []
+        x = model.features(even_sample(data.training_inputs()))
+        return self.simplify(model.kan, x, previous.provenance.feature_names)
+
+    @abstractmethod
+    def simplify(self, kan: KAN, x: Tensor, names: list[str] | None) -> list[EdgeReport]:
+        """Work in place, given the KAN's training inputs and their names."""
 
 
 @dataclass(frozen=True)
-class Prune(Conversion):
+class Prune(_Simplification):
     """Removes what attribution over the training part finds weak.
 
     No threshold exceeds half of the best score that it meets, so a path always remains.
@@ -63,22 +77,19 @@ class Prune(Conversion):
     edges: float = 0.06
     fan_in: int | None = 2
 
-    def convert(
-        self, previous: Classifier, model: Classifier, data: TrainingData
-    ) -> list[EdgeReport]:
-        model, x = self._carry(previous, model, data)
-        scores = model.kan.attribute(x)
+    def simplify(self, kan: KAN, x: Tensor, names: list[str] | None) -> list[EdgeReport]:
+        scores = kan.attribute(x)
         met = (scores.nodes[:1], scores.nodes[1:-1], scores.edges)
         inputs, nodes, edges = (
             min([threshold, *(float(part.max()) / 2 for part in parts)])
             for threshold, parts in zip((self.inputs, self.nodes, self.edges), met, strict=True)
         )
-        model.kan.prune(x, inputs, nodes, edges, [self.fan_in, *[None] * (len(scores.edges) - 1)])
+        kan.prune(x, inputs, nodes, edges, [self.fan_in, *[None] * (len(scores.edges) - 1)])
         return []
 
 
 @dataclass(frozen=True)
-class Symbolic(Conversion):
+class Symbolic(_Simplification):
     """Replaces each curve by c f(a x + b) + d, where a function of the library fits it.
 
     Args:
@@ -91,19 +102,16 @@ class Symbolic(Conversion):
     functions: list[str] | None = None
     simplicity: float = 0.3
 
-    def convert(
-        self, previous: Classifier, model: Classifier, data: TrainingData
-    ) -> list[EdgeReport]:
-        model, x = self._carry(previous, model, data)
+    def simplify(self, kan: KAN, x: Tensor, names: list[str] | None) -> list[EdgeReport]:
         return [
             EdgeReport(
                 fit.layer,
-                _input_name(previous, model.kan.columns.tolist(), fit.layer, fit.input),
+                _input_name(names, kan.columns.tolist(), fit.layer, fit.input),
                 fit.output,
                 fit.function if fit.applied else "",
                 fit.r2,
             )
-            for fit in model.kan.fit_symbolic(x, self.functions, self.min_r2, self.simplicity)
+            for fit in kan.fit_symbolic(x, self.functions, self.min_r2, self.simplicity)
         ]
 
 
@@ -114,10 +122,10 @@ class ToCircuit(Conversion):
     def convert(
         self, previous: Classifier, model: Classifier, data: TrainingData
     ) -> list[EdgeReport]:
-        self._require(previous, KANClassifier, "before it")
-        self._require(model, QKAN, "in its stage")
-        assert isinstance(previous, KANClassifier)
-        assert isinstance(model, QKAN)
+        previous = self._require(previous, KANClassifier, "before it")
+        model = self._require(model, QKAN, "in its stage")
+        if not previous.splines:
+            raise ValueError("the step ToCircuit needs a KAN before it; set splines to true")
         shape, graph = previous.input_shape, Graph.of(previous.float().kan)
         teacher = Teacher(
             previous.kan,
@@ -133,7 +141,7 @@ class ToCircuit(Conversion):
         return [
             EdgeReport(
                 index,
-                _input_name(previous, list(graph.columns), index, source),
+                _input_name(previous.provenance.feature_names, list(graph.columns), index, source),
                 subnode,
                 "" if fit is None else basis,
                 _defined(fit, edge),
@@ -144,10 +152,9 @@ class ToCircuit(Conversion):
         ]
 
 
-def _input_name(model: Classifier, columns: list[int], layer: int, source: int) -> str:
+def _input_name(names: list[str] | None, columns: list[int], layer: int, source: int) -> str:
     if layer:
         return f"node {source}"
-    names = model.provenance.feature_names
     return names[columns[source]] if names else f"x_{columns[source] + 1}"
 
 
