@@ -50,7 +50,10 @@ def read_checkpoint(path: str | Path, trust: Sequence[str] | None = ()) -> Check
             None skips that check, for a caller that takes only the weights.
     """
     if not Path(path).is_file():
-        raise FileNotFoundError(f"there is no checkpoint file at {path}; try RUN/best.ckpt")
+        folder = Path(path) if Path(path).is_dir() else Path(path).parent
+        near = (file for up in ("", "*/", "*/*/") for file in sorted(folder.glob(f"{up}best.ckpt")))
+        hint = next(near, "RUN/best.ckpt")
+        raise FileNotFoundError(f"there is no checkpoint file at {path}; try {hint}")
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
         entry = dict(content.get("qkzoo"))

@@ -4,9 +4,11 @@ import argparse
 import atexit
 import gc
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pkgutil import resolve_name
+from typing import Any
 
 from qkzoo import __version__
 from qkzoo.configs import recipes, summary, sweeps
@@ -54,6 +56,8 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         with _kept_for_good() if is_process else nullcontext():
             run = resolve_name(f"qkzoo.commands.{command}:run")
+        if is_process and not wants_tracebacks():  # Lightning has just set a format of its own.
+            warnings.formatwarning = _warning_line
         run(args[1:])
     except _USER_ERRORS as error:
         if wants_tracebacks():
@@ -61,6 +65,9 @@ def main(args: Sequence[str] | None = None) -> int:
         print(f"qkzoo: error: {one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        resumable = command in ("fit", "cv", "compare", "sweep")
+        hint = "; to go on, repeat the command with --resume and its --out" * resumable
+        print(f"qkzoo: interrupted{hint}", file=sys.stderr)
         return 130
     return 0
 
@@ -75,3 +82,7 @@ def _kept_for_good() -> Iterator[None]:
         gc.freeze()
         gc.enable()
         atexit.register(gc.freeze)
+
+
+def _warning_line(message: Warning | str, *place: Any, **source: Any) -> str:
+    return f"qkzoo: warning: {message}\n"

@@ -14,13 +14,22 @@ from jsonargparse.typing import NonNegativeInt
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 import qkzoo.callbacks  # noqa: F401  Imported so that recipes can name them without a module.
 from qkzoo.analysis.metrics import MetricName
 from qkzoo.baselines import Baseline
 from qkzoo.datamodules import KFoldDataModule
+from qkzoo.mistakes import advise, concise
 from qkzoo.overrides import Config as Config
-from qkzoo.overrides import as_options, expand, split_entries, whole_mappings, yield_to_options
+from qkzoo.overrides import (
+    as_options,
+    expand,
+    in_order,
+    split_entries,
+    whole_mappings,
+    yield_to_options,
+)
 from qkzoo.zoo import Classifier, Loss
 from qkzoo.zoo.optimization import ADAM
 from qkzoo.zoo.steps import Step
@@ -32,11 +41,13 @@ _TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }
-_BOILERPLATE = re.compile(
-    r"Union subtypes|^Subtypes:|^Errors:|'NoneType'>$|^Expected a path but|^Given value type"
-    r"|^Given value: (Namespace|NestedArg|\{)|subclass of (ReduceLROnPlateau|Baseline)"
-)
 _DATA_PATHS = ("root", "path", "groups")
+_BASES: dict[str, Sequence[type]] = {
+    "model": (Classifier, Baseline),
+    "data": (KFoldDataModule,),
+    "optimizer": (Optimizer,),
+    "lr_scheduler": (LRScheduler,),
+}
 
 
 class ConfigParser(LightningArgumentParser):
@@ -101,11 +112,22 @@ class ConfigParser(LightningArgumentParser):
 
     def read(self, args: Sequence[str], base: Config | None = None) -> tuple[Config, Namespace]:
         """Parse a command line on top of ``base``. Return the config, and everything parsed."""
+        args = in_order(expand(args))
+        try:
+            return self._read(args, base)
+        except ValueError as error:
+            hint = advise(str(error), (action.dest for action in self._actions), _BASES)
+            raise ValueError(f"{error}; {hint or f'see `{self.prog} --help`'}") from error
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise ValueError(concise(message)) from ex
+
+    def _read(self, args: Sequence[str], base: Config | None) -> tuple[Config, Namespace]:
         # As a parser default, Adam would hand its own defaults on to any other optimiser.
         start = {"optimizer": ADAM, **(base or {})}
-        args, entries = split_entries(list(expand(args)))
+        args, entries = split_entries(args)
         if entries:
-            model = self.read([a for a in args if "print_config" not in a], base)[0]["model"]
+            model = self._read([a for a in args if "print_config" not in a], base)[0]["model"]
             args += whole_mappings(model.get("init_args", {}), entries)
         with warnings.catch_warnings():
             # Arguments of the same name outlive a change of class, as in LightningCLI. That is
@@ -122,10 +144,6 @@ class ConfigParser(LightningArgumentParser):
             config["stages"] = yield_to_options(config["stages"], args)
         return config, parsed
 
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        hint = f"; see `{self.prog} --help`" if self.sections else ""  # none in a nested parser
-        raise ValueError(_concise(message) + hint) from ex
-
 
 def instantiate(config: Config) -> Namespace:
     """Build a config's data, loss and the trainer's arguments. The model needs the data first."""
@@ -133,7 +151,7 @@ def instantiate(config: Config) -> Namespace:
     try:
         built: Namespace = parser.instantiate(parser.parse_object(deepcopy(config)))
     except ValueError as error:
-        raise ValueError(_concise(str(error))) from error
+        raise ValueError(concise(str(error))) from error
     return built
 
 
@@ -152,12 +170,3 @@ def stage_configs(config: Config) -> dict[str, Config]:
 @cache
 def _parser() -> ConfigParser:
     return ConfigParser.create()
-
-
-def _concise(message: str) -> str:
-    """Keep the cause of one of the parser's errors, without its account of every type it tried."""
-    lines = (line.strip(" -") for line in message.splitlines())
-    text = " ".join(dict.fromkeys(line for line in lines if not _BOILERPLATE.search(line)))
-    text = re.sub(r"Parser key \"(.*?)\"|Problem with given class_path '(.*?)'", r"\1\2", text)
-    text = text.replace("Expected a dot import path string", "No class has the name")
-    return re.sub(r"<class '(?:.*?\.)?(\w+)'>|typing\.Literal", r"\1", text)

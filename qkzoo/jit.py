@@ -1,6 +1,7 @@
 """Compiles CPU kernels with numba so that they live well beside torch."""
 
 import os
+import sys
 from collections.abc import Callable
 from functools import cache, cached_property
 from threading import Lock
@@ -9,6 +10,7 @@ from typing import Any
 
 import numba
 import torch
+from numba.core import event
 
 # Vectorised sums and fused multiply-adds, without numba's promise that NaN and inf never occur.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -69,3 +71,20 @@ def _start_threads() -> None:
     threads = torch.get_num_threads()
     numba.get_num_threads()
     torch.set_num_threads(threads)  # Both use one OpenMP runtime, whose count numba has just reset.
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when a kernel of qkzoo's is not in the cache."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].__module__.startswith("qkzoo."):
+            self.given = True
+            print("qkzoo: compiling CPU kernels; later runs load them from disk", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

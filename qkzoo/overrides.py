@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from qkzoo.configs import find_config
 Config = dict[str, Any]  # plain data; a whole one has every default filled in
 # A string in place of one of these mappings stands for this entry of it.
 _SHORTHANDS = {"head": "kind", "noise": "device"}
+_CLASSES = ("--model", "--data", "--optimizer", "--lr_scheduler")
 
 
 def flatten(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -33,14 +34,29 @@ def expand(args: Sequence[str]) -> Iterator[str]:
     rest = iter(args)
     for arg in rest:
         option, _, value = arg.partition("=")
-        if option not in ("-c", "--config") or not (value := value or next(rest, "")):
+        if option not in ("-c", "--config", *_CLASSES) or not (value := value or next(rest, "")):
             yield arg
+        elif option in _CLASSES:
+            _refuse_contents(option, value)
+            yield f"{option}={value}"
         elif not _is_inline(value):
             yield f"--config={find_config(value)}"
         elif any("." in key for key in _load_yaml(value)):
             yield from as_options(_load_yaml(value))
         else:
             yield f"--config={value}"
+
+
+def in_order(args: Iterable[str]) -> list[str]:
+    """Put expanded options after the files and classes that would otherwise undo them."""
+
+    def turn(arg: str) -> int:
+        option, _, value = arg.partition("=")
+        if option == "--config" and value and not _is_inline(value):
+            return 0
+        return 1 if option in _CLASSES or (option == "--config" and "class_path" in value) else 2
+
+    return sorted(args, key=turn)
 
 
 def as_options(values: Config) -> list[str]:
@@ -99,6 +115,19 @@ def _overridden(args: Sequence[str]) -> set[str]:
         elif option.startswith("--"):
             keys.add(option[2:].rstrip("+"))
     return {re.sub(r"\.(init_args|class_path)\b", "", key) for key in keys}
+
+
+def _refuse_contents(option: str, value: str) -> None:
+    """The parser would read any file that is named in a class's place as a config."""
+    if _is_inline(value) or value.endswith((".yaml", ".yml", ".json")):
+        return
+    if option == "--data" and ("/" in value or ("." in value and Path(value).is_file())):
+        raise ValueError(
+            f"--data takes a class; give --data Table, ImageFolder or Arrays, "
+            f"and --data.path {value}"
+        )
+    if value.endswith(".py"):
+        raise ValueError(f"{option} takes a class, not a file; give {Path(value).stem}.YourClass")
 
 
 def _is_inline(config: str) -> bool:

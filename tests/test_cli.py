@@ -53,6 +53,14 @@ def test_another_optimizer_keeps_its_own_defaults(qkzoo):
     assert (adam["class_path"], adam["init_args"]["lr"]) == ("torch.optim.Adam", 0.01)
 
 
+def test_options_win_over_a_recipe_in_any_order():
+    options = ["--config digits/kan", "--data Arrays", "--data.path a.npz", "--optimizer.lr 0.5"]
+    parser = ConfigParser.create()
+    usual, backwards = (parser.read(" ".join(each).split())[0] for each in (options, options[::-1]))
+    assert usual == backwards
+    assert usual["data"]["class_path"].endswith("Arrays")
+
+
 def test_an_entry_of_a_mapping_adds_to_its_shorthand():
     line = "--config digits/hnn-qc5 --model.head quantum --model.head.wires=3"
     config = ConfigParser.create().read(line.split())[0]
@@ -79,7 +87,15 @@ def test_options_and_stages_reach_into_a_models_mappings():
         ("--data.fold 5", "data.fold must be 0 to 4"),
         ("--data.path gone.npz", "gone.npz"),
         ("--data.colour red", "colour"),
-        ("--model Nothing", "Nothing"),
+        ("--model Nothing", "no class is named Nothing; choose from BackboneClassifier, CKAN"),
+        ("--model mine.py", "give mine.YourClass"),
+        ("--data shapes.npz", "--data.path shapes.npz"),
+        ("--data Digits", "a class that takes it with --data: Arrays, ImageFolder"),
+        ("--model.chanels [O1]", "did you mean --model.channels?"),
+        ("--epochs 2", "did you mean --trainer.max_epochs?"),
+        ("--model.channels O1", "write a list in brackets"),
+        ("digits/kan", "with --config"),
+        ("--model.head quantum --model.head.wires 100000", "at most 10,000"),
         ("--model.channels [ZZ4]", "ZZ4"),
         ("--model.backbone lcnet050", "lcnet_050"),
         ("--loss.class_weights [1,2]", "needs 3 positive numbers"),
@@ -113,9 +129,9 @@ from qkzoo.datamodules import KFoldDataModule, Samples
 from qkzoo.zoo import Classifier
 
 class Line(Classifier):
-    def __init__(self, input_shape, num_classes, bias: bool = True):
+    def __init__(self, input_shape, num_classes, bias: bool = True, spare: int = 0):
         super().__init__(input_shape, num_classes)
-        self.linear = torch.nn.Linear(input_shape[0], num_classes, bias)
+        self.linear = torch.nn.Linear(input_shape[0], num_classes + spare, bias)
 
     def forward(self, inputs):
         return self.linear(inputs)
@@ -134,3 +150,7 @@ class Signs(KFoldDataModule):
     assert "--trust my_own" in qkzoo.refuses("test --ckpt_path run/best.ckpt")
     qkzoo("test --ckpt_path run/best.ckpt --trust my_own --out tested")
     assert qkzoo.metrics("tested")["test"]["accuracy"] == 1
+    for spare in (-1, 1):
+        assert "a logit for each of the 2 classes" in qkzoo.refuses(
+            f"fit {own} --model.spare {spare}"
+        )

@@ -34,6 +34,7 @@ class Comparison:
     other: Model
     role: str | None  # what the other is to the model, if it is its control
     finding: Finding
+    behind: bool  # whether the model's mean is the worse one, by chance or not
 
     @property
     def claim(self) -> str:
@@ -88,13 +89,20 @@ class Family:
             [f"“{each.role}”" for each in rivals if each.finding.verdict == verdict]
             for verdict in get_args(Verdict)
         )
-        losses = [f"It is worse than {_listed(lost, 'and')}."] if lost else []
-        if won:  # The wins alone would flatter it.
-            ties = [f"No evidence that it beats {_listed(tied, 'or')}."] if tied else []
-            return " ".join([f"It is better than {_listed(won, 'and')}.", *losses, *ties])
-        learnt = any(each.finding.verdict == "better" for each in self.comparisons)
-        beaten = "any control but the majority class" if learnt else "any of its controls"
-        return " ".join([f"No evidence that it beats {beaten}.", *losses])
+        sentences = [f"It is better than {_listed(won, 'and')}."] if won else []
+        sentences += [f"It is worse than {_listed(lost, 'and')}."] if lost else []
+        sentences += [f"No evidence that it beats {_listed(tied, 'or')}."] if tied else []
+        undecided = [
+            each for each in self.comparisons if each.finding.verdict not in ("better", "worse")
+        ]
+        if ahead := [f"“{each.role}”" for each in undecided if each.behind and each in rivals]:
+            sentences.append(f"Its mean score trails {_listed(ahead, 'and')}.")
+        if any(each.finding.verdict != "better" for each in self.comparisons if each not in rivals):
+            sentences.append(
+                "It is not shown to beat even the majority class, so it has learnt little, "
+                "or the study is too small."
+            )
+        return " ".join(sentences)
 
 
 def design_of(fits: Sequence[Fit]) -> Design:
@@ -136,8 +144,9 @@ def compare(study: Study) -> list[Family]:
                 if design is Design.SHARED
                 else paired_t(differences, resolution, overlap)
             )
-        findings = zip(pairs, judge(estimates, metric != "loss"), strict=True)
-        return Family(model, [Comparison(*pair, finding) for pair, finding in findings])
+        sign = -1 if metric == "loss" else 1
+        findings = zip(pairs, judge(estimates, sign > 0), strict=True)
+        return Family(model, [Comparison(*p, f, sign * f.difference < 0) for p, f in findings])
 
     families = [
         family(model, [(model, other, role) for role, other in study.controls(model).items()])

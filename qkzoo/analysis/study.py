@@ -178,6 +178,6 @@ def data_difference(first: dict[str, Any], second: dict[str, Any]) -> str:
         return f"their data is {kinds[0]} and {kinds[1]}"
     one, other = first.get("init_args", {}), second.get("init_args", {})
     for key in one:
-        if key not in ("batch_size", "augment") and one[key] != other.get(key):
+        if key not in ("batch_size", "min_batches", "augment") and one[key] != other.get(key):
             return f"their data.{key} is {one[key]} and {other.get(key)}"
     return "their data has the same settings, but not the same content"

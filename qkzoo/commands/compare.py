@@ -1,5 +1,6 @@
 """Train several models on the same folds, and test which is better.
 
+A MODEL is a recipe, a YAML file, or a class such as Forest.
 Any other option of `qkzoo cv`, such as --data.folds 5 or --data Table, holds for every model.
 """
 
@@ -56,7 +57,7 @@ def run(args: Sequence[str]) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "qkzoo compare",
-        usage="qkzoo compare RECIPE_OR_YAML [RECIPE_OR_YAML ...] [options]",
+        usage="qkzoo compare MODEL [MODEL ...] [options]",
         description=__doc__,
         allow_abbrev=False,
         exit_on_error=False,

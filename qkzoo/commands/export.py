@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from qkzoo.experiments.folders import RUN_FILES
 from qkzoo.export import Report, export_circuits, export_network
 from qkzoo.zoo.loading import restore
 
+Format = Literal["onnx", "tflite", "qasm"]
 _CALIBRATION = 256  # training samples
 _EARLIER_EXPORT = re.compile(rb"\Z|\x08.\x12\x05qkzoo|....TFL3|OPENQASM.*by qkzoo", re.DOTALL)
 
@@ -25,7 +26,7 @@ _EARLIER_EXPORT = re.compile(rb"\Z|\x08.\x12\x05qkzoo|....TFL3|OPENQASM.*by qkzo
 def run(args: Sequence[str]) -> None:
     parser = ConfigParser.create("export", __doc__)
     parser.add_argument(
-        "--format", type=Literal["onnx", "tflite", "qasm"], default="onnx", help="The file's kind."
+        "--format", type=Format | None, help="The file's kind; by default its suffix, or onnx."
     )
     parser.add_argument("--out", required=True, help="The file to write.")
     parser.add_argument("--int8", action="store_true", help="Quantise, on training data.")
@@ -43,7 +44,9 @@ def run(args: Sequence[str]) -> None:
     )
     parser.add_argument("--without_data", action="store_true", help="Check on random inputs.")
     checkpoint, config, options = read_trained(parser, args)
-    out, is_qasm = Path(options.out).expanduser(), options.format == "qasm"
+    out = Path(options.out).expanduser()
+    options.format = _format(out, options.format)
+    is_qasm = options.format == "qasm"
     _check_replaceable(out)
     if options.int8 and is_qasm:
         raise ValueError("--int8 is for --format onnx and tflite, not qasm; leave it out")
@@ -75,6 +78,15 @@ def run(args: Sequence[str]) -> None:
     else:
         report = export_circuits(model, out, inputs[0], options.tolerance)
     _print(report, out, source)
+
+
+def _format(out: Path, given: str | None) -> str:
+    suffix = out.suffix.lower().removeprefix(".")
+    if suffix not in get_args(Format):
+        return given or "onnx"
+    if given not in (None, suffix):
+        raise ValueError(f"--format is {given}, but --out ends in {out.suffix}; change one")
+    return suffix
 
 
 def _check_replaceable(out: Path) -> None:

@@ -22,7 +22,7 @@ def run(args: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         "qkzoo sweep",
         description=__doc__,
-        epilog="Any further option, such as --data.folds 3, goes to every trial.",
+        epilog="Any option of a config, such as --data.folds 3, goes to every trial.",
         allow_abbrev=False,
     )
     parser.add_argument("sweep", help="A sweep file, or the name of a shipped one.")
@@ -34,7 +34,7 @@ def run(args: Sequence[str]) -> None:
     if options.count is not None and options.count < 1:
         raise ValueError(f"--count must be at least 1, not {options.count}")
     sweep = Sweep.read(find_sweep(options.sweep))
-    cv = ConfigParser.create("cv")
+    cv = ConfigParser.create("sweep")
 
     def configure(parameters: dict[str, Any]) -> Config:
         return cv.read([*sweep.arguments(), *overrides, "--config", json.dumps(parameters)])[0]

@@ -14,7 +14,7 @@ from qkzoo.experiments.folders import Results
 def print_results(results: Results, folder: Path) -> None:
     """Print each split's metrics; for a cross-validation, their mean and standard deviation."""
     folds = results.get("folds", [results])
-    means, spreads = results.get("mean", results), results.get("std")
+    means, spreads = results.get("mean", results), results["std"] if len(folds) > 1 else None
     title = f"Mean ± std of {len(folds)} folds" if spreads else None
     table = Table("metric", *means, title=title, box=box.SIMPLE_HEAD)
     for name, value in next(iter(means.values()), {}).items():
@@ -24,6 +24,8 @@ def print_results(results: Results, folder: Path) -> None:
                 for split, metrics in means.items()
             )
             table.add_row(name, *cells)
+    if not spreads:
+        table.add_row("samples", *(f"{folds[0][split]['samples']:,}" for split in means))
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
     for split in means:

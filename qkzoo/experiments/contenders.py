@@ -45,11 +45,16 @@ def read_configs(recipes: Sequence[str], overrides: Sequence[Override]) -> dict[
     parser = ConfigParser.create("compare")
 
     def read(recipe: str, chosen: Sequence[Override]) -> Config:
+        option = "--model" if _is_class(recipe) else "--config"
+        base = {"data": shared} if _is_class(recipe) and shared else None
         try:
-            return parser.read([f"--config={recipe}", *map("=".join, chosen)])[0]
+            return parser.read([f"{option}={recipe}", *map("=".join, chosen)], base)[0]
         except ValueError as error:
             raise ValueError(f"{recipe}: {error}") from error
 
+    shared = None  # the data of the first recipe, for models that are named by their class
+    if leader := next((recipe for recipe in recipes if not _is_class(recipe)), None):
+        shared = read(leader, [each for each in overrides if not _model_option(each)])["data"]
     configs: dict[str, Config] = {}
     skipped: dict[Override, list[str]] = {each: [] for each in overrides if _model_option(each)}
     for recipe in recipes:
@@ -73,7 +78,7 @@ def read_configs(recipes: Sequence[str], overrides: Sequence[Override]) -> dict[
 def sets_repeats(recipe: str, overrides: Sequence[Override]) -> bool:
     """Whether the number of repeats was chosen, in a file or on the command line."""
     keys = []
-    for option, value in [("--config", recipe), *overrides]:
+    for option, value in [("--model" if _is_class(recipe) else "--config", recipe), *overrides]:
         if option in ("-c", "--config"):
             text = value if value.lstrip().startswith("{") else find_config(value).read_bytes()
             keys += [key for key, _ in flatten(yaml.safe_load(text) or {})]
@@ -112,6 +117,11 @@ def share_folds(configs: dict[str, Config], job: Job, repeats_chosen: bool) -> K
 def _first_fold(config: Config, job: Job) -> KFoldDataModule:
     config = with_fold(config, 0)
     return job.load({**config, "seed_everything": 0}, instantiate(config).data)
+
+
+def _is_class(recipe: str) -> bool:
+    """Whether it is a name such as Forest or mine.Mine, and no file."""
+    return bool(re.fullmatch(r"(\w+\.)*[A-Z]\w*", recipe)) and not Path(recipe).is_file()
 
 
 def _model_option(override: Override) -> str | None:

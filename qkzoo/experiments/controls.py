@@ -44,7 +44,8 @@ def twin(config: Config, changes: dict[str, Any]) -> Config:
 
 def baselines(components: int | None, data: KFoldDataModule) -> dict[str, Baseline | None]:
     """Return the baselines for a model's features, by role. One that would take hours is None."""
-    features = components or math.prod(data.input_shape)
+    features = min(components or math.inf, math.prod(data.input_shape))
+    components = components if features < math.prod(data.input_shape) else None
     work = len(data.split.train) ** 2 * (features + _SVM_OVERHEAD)
     return {
         "logistic regression": Logistic(components=components),

@@ -10,6 +10,7 @@ from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, instantiate
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.batches import Batches
+from qkzoo.datamodules.tables import read_table
 from qkzoo.experiments.folders import Results, claimed, write_results
 from qkzoo.experiments.trainers import build_trainer, plain_lightning, score
 from qkzoo.files import Named, write_columns
@@ -29,9 +30,26 @@ def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -
     """Score a checkpoint on the "val" or "test" part of the config's data."""
     with claimed(folder, config):
         built, model = instantiate(config), restore(checkpoint, config["model"])
+        built.data.use_features(model.provenance.feature_names)
+        if _is_outside(built.data, config, model):
+            built.data.use_whole(split)
         match_data(built.data, model, split)
         scores = score(build_trainer(built.trainer, folder), model, built.data, [split])
         return write_results(folder, scores, model.class_names)
+
+
+def _is_outside(data: KFoldDataModule, config: Config, model: Classifier) -> bool:
+    """Whether the data is from another source than the model's, and has no splits of its own."""
+    ours, theirs = (
+        (section.get("class_path"), section.get("init_args", {}).get("path"))
+        for section in (config["data"], model.provenance.config.get("data", {}))
+    )
+    if ours == theirs or data.samples.splits:
+        return False
+    try:  # It may be the very same data, moved or saved again.
+        return data.fingerprint() != model.provenance.data_fingerprint
+    except ValueError:  # too few samples for the model's folds
+        return True
 
 
 def match_data(data: KFoldDataModule, model: Classifier, split: str) -> None:
@@ -44,7 +62,9 @@ def match_data(data: KFoldDataModule, model: Classifier, split: str) -> None:
         )
     data.split.require(split)
     data.use_classes(model.class_names)
-    if len(data.split.train) and data.fingerprint() != model.provenance.data_fingerprint:
+    if list(data.samples.splits) != ["test"] and (
+        data.fingerprint() != model.provenance.data_fingerprint
+    ):
         rank_zero_warn(
             "This is not the data or the split that the checkpoint was trained with. "
             "If it shares samples with that training part, the scores are too good."
@@ -52,12 +72,16 @@ def match_data(data: KFoldDataModule, model: Classifier, split: str) -> None:
 
 
 @plain_lightning()
-def predict(checkpoint: Checkpoint, config: Config, source: Path, out: Path) -> int:
+def predict(
+    checkpoint: Checkpoint, config: Config, source: Path, out: Path, id_column: str | None = None
+) -> int:
     """Write a row for each input in a file or folder, and return their number."""
     _check_replaceable(out)
     built, model = instantiate(config), restore(checkpoint, config["model"])
     data = built.data
-    inputs, files = data.read_inputs(source, model.provenance)
+    inputs, names = data.read_inputs(source, model.provenance)
+    if id_column is not None:
+        names = read_table(source, id_column).text(id_column).tolist()
     trainer = build_trainer(built.trainer, out.parent)
     rows = np.arange(len(inputs))
     data.predict_dataloader = lambda: Batches(
@@ -67,7 +91,7 @@ def predict(checkpoint: Checkpoint, config: Config, source: Path, out: Path) -> 
     trainer.predict(model, datamodule=data, return_predictions=False)
     assert model.scores is not None
     scored = model.scores.index.numpy()
-    columns = {"input": scored if files is None else Named(scored, files)}
+    columns = {"input": scored if names is None else Named(scored, names)}
     rank_zero_only(write_columns)(out, columns | model.scores.columns(model.class_names))
     return len(scored)
 

@@ -43,6 +43,10 @@ def plain_lightning() -> Iterator[None]:
             raise ValueError(error) from error
         except SIGTERMException:  # Lightning would exit with 0, as if the run had finished.
             sys.exit(143)
+        except SystemExit as stop:  # It answers Ctrl-C by exiting, too.
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise stop.__context__ from None
+            raise
 
 
 def build_trainer(

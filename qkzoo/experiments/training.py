@@ -1,6 +1,7 @@
 """Trains one model on one split, into one run folder."""
 
 import json
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -26,11 +27,11 @@ from qkzoo.experiments.folders import (
 from qkzoo.experiments.scoring import begin_stage
 from qkzoo.experiments.tracking import Tracker
 from qkzoo.experiments.trainers import build_trainer, heed_sigterm, plain_lightning, score
-from qkzoo.files import remove_scraps, write_json
+from qkzoo.files import remove_scraps, write_csv, write_json
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import build_model, load_weights, restore
 
-_AFTER_LOADING = ("fold", "repeats", "batch_size", "augment")  # options that change no sample
+_AFTER_LOADING = ("fold", "repeats", "batch_size", "min_batches", "augment")  # change no sample
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Job:
         key = json.dumps([config["data"]["class_path"], options], sort_keys=True)
         if key not in self._loaded:
             self._loaded[key] = data.samples
+            rank_zero_only(print)(data.summary(), file=sys.stderr)
         data.samples = self._loaded[key]
         data.seed = derive_seed(
             config["seed_everything"], 0 if data.fold is None else data.fold + 1
@@ -99,6 +101,11 @@ def fit(
             scores = score(trainer, model, data, ("val", "test"))
             if (importances := model.importances(data)) is not None:
                 write_importances(folder, importances.tolist(), data.samples.feature_names)
+        if files := data.samples.files:
+            rows = sorted([*data.split.val, *data.split.test])
+            rank_zero_only(write_csv)(
+                folder / "files.csv", ["index", "file"], ((k, files[k]) for k in rows)
+            )
         rank_zero_only(write_json)(folder / "run.json", _record(data))
         return write_results(folder, scores, data.samples.class_names)
 

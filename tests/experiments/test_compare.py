@@ -13,6 +13,9 @@ from qkzoo.experiments import contenders, controls
 from qkzoo.experiments.folders import read_config
 from qkzoo.experiments.planning import make_plan
 from qkzoo.experiments.training import Job
+from qkzoo.kan import KAN
+from qkzoo.layers.mlp import count_parameters
+from qkzoo.zoo.loading import build_model, load
 
 
 @pytest.fixture
@@ -33,6 +36,25 @@ def planned(line, with_controls=False):
     configs = contenders.read_configs(recipes, overrides)
     data = contenders.share_folds(configs, Job(), contenders.sets_repeats(recipes[0], overrides))
     return make_plan(configs, data, with_controls)
+
+
+def test_a_kan_has_an_mlp_twin_of_its_size_that_trains_through_the_same_stages(qkzoo):
+    for recipe in ("digits/kan", "top/kan-symbolic"):
+        model, twin = planned(recipe, with_controls=True).entries[:2]
+        assert twin.name == f"{recipe}: MLP for KAN"
+        Path("twin.yaml").write_text(yaml.safe_dump(twin.config))
+        qkzoo(f"fit --config twin.yaml --trainer.max_epochs 2 --out {recipe}")
+        mlp = load(f"{recipe}/best.ckpt")
+        kan = build_model(controls.last_model(model.config), mlp.input_shape, mlp.num_classes)
+        assert not any(isinstance(part, KAN) for part in mlp.modules())
+        assert count_parameters(mlp) == pytest.approx(count_parameters(kan), rel=0.02)
+
+
+def test_a_class_joins_on_the_first_recipes_data_and_all_components_are_the_raw_features():
+    plan = planned("Forest digits/qcnn --model.components 64", with_controls=True)
+    forest, circuit = plan.entries[:2]
+    assert (forest.name, forest.config["data"]) == ("Forest", circuit.config["data"])
+    assert circuit.controls["RBF SVM"] == "RBF SVM"
 
 
 def test_controls_run_on_the_same_folds_and_end_in_a_verdict_and_a_report(qkzoo, data):

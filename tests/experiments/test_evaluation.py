@@ -47,6 +47,17 @@ def test_an_outside_test_set_is_matched_by_class_name(qkzoo, run, shapes):
     assert pd.read_csv("outside/predictions.csv").label.tolist() == list(names[names != "dark"])
 
 
+def test_another_file_is_scored_whole_and_a_moved_one_on_its_fold(qkzoo, run, shapes):
+    images, names = np.load(shapes).values()
+    np.savez("outside.npz", X=255 - images[:7], y=names[:7])
+    with pytest.warns(UserWarning, match="If it shares samples"):
+        qkzoo("test --ckpt_path run/best.ckpt --data.path outside.npz --out outside")
+    assert qkzoo.metrics("outside")["test"]["samples"] == 7
+    shapes.rename("moved.npz")
+    qkzoo("test --ckpt_path run/best.ckpt --data.path moved.npz --out moved")
+    assert qkzoo.metrics("moved")["test"] == qkzoo.metrics(run)["test"]
+
+
 def test_predict_gives_the_models_probabilities_for_arrays_and_images(qkzoo, run, shapes):
     images = np.load(shapes)["X"][:3]
     shapes.unlink()

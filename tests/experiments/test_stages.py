@@ -7,6 +7,7 @@ import torch
 from qkzoo.zoo import load
 
 STAGES = """
+trainer: {max_epochs: 2}
 stages:
   - name: all
     trainer: {max_epochs: 3}
@@ -20,7 +21,7 @@ stages:
 @pytest.fixture
 def staged(tiny):
     Path("stages.yaml").write_text(STAGES)
-    return f"{tiny} --config stages.yaml"
+    return tiny.replace("--trainer.max_epochs 2", "--config stages.yaml")
 
 
 def history(folder):

@@ -41,6 +41,14 @@ def test_a_checkpoint_is_checked_on_validation_data_and_exports_without_it(qkzoo
     assert json.loads(onnx.load("run/model.onnx").metadata_props[0].value) == ["wasser", "öl"]
 
 
+def test_the_suffix_of_the_file_gives_the_format(qkzoo, fit):
+    fit("QCNN --model.layers 1")
+    qkzoo(f"{EXPORT} --out model.QASM")
+    assert Path("model.QASM").read_text().startswith("OPENQASM")
+    assert "change one" in qkzoo.refuses(f"{EXPORT} --format onnx --out model.tflite")
+    assert "try run/best.ckpt" in qkzoo.refuses("export --ckpt_path run --out model.onnx")
+
+
 def test_int8_is_calibrated_on_training_samples_alone(qkzoo, fit, monkeypatch):
     def record(model, out, format, inputs, labels, calibration, tolerance):
         seen.extend(map(tuple, calibration.tolist()))

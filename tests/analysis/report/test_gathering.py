@@ -2,13 +2,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from scipy import stats
 
 from qkzoo.analysis.comparison import Design, compare, design_of
 from qkzoo.analysis.report.curves import RATES, class_rocs, reliability
 from qkzoo.analysis.study import read_study
 from qkzoo.analysis.tables import method, model_record
-from qkzoo.files import write_json, write_text
+from qkzoo.files import read_yaml, write_json, write_text
 
 
 def write_plan(controls):
@@ -49,6 +50,18 @@ def test_holm_corrects_within_each_models_own_controls(fake_cv):
     assert least.p_holm == pytest.approx(3 * least.p_value)
     assert family.summary() == (
         "It is better than “a”. It is worse than “c”. No evidence that it beats “b”."
+    )
+
+
+def test_a_summary_owns_up_to_a_lower_mean_and_to_chance(fake_cv):
+    for name, skill in (("model", 0.0), ("ahead", 0.1), ("guess", 0.02)):
+        fake_cv(f"study/{name}", skill)
+    for config in Path("study/guess").glob("*/config.yaml"):
+        config.write_text(yaml.safe_dump(read_yaml(config) | {"model": {"class_path": "Majority"}}))
+    write_plan({"a": "ahead", "majority class": "guess"})
+    (family,) = compare(read_study([Path("study")], "auc_macro"))
+    assert family.summary().startswith(
+        "No evidence that it beats “a”. Its mean score trails “a”. It is not shown to beat even"
     )
 
 
