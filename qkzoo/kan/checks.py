@@ -6,10 +6,12 @@ from numbers import Integral, Real
 from torch import Tensor
 
 
-def whole_number(name: str, value: object, least: int) -> int:
-    """Return ``value`` as an int, if it is a whole number of at least ``least``."""
+def whole_number(name: str, value: object, least: int, most: float = math.inf) -> int:
+    """Return ``value`` as an int, if it is a whole number within the bounds."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}, got {value!r}")
     return int(value)
 
 

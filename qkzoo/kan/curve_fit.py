@@ -5,14 +5,17 @@ scaled to [-1, 1], so it finds the same fit in any units.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from qkzoo.kan.functions import Function
 
+Centred = tuple[Tensor, Tensor, Tensor]  # Values less their mean, the mean, and the variance.
+
 _POINTS = 160  # Weighted samples that stand for the data during the search.
+_SCORED = 2048  # And those that the final c, d and R^2 are worked out on.
 _STARTS = 3  # Candidates of the coarse search that are polished.
 _STEPS = 40
 _MARGIN = 1.02  # A pole or the end of a domain stays this far out, in units of u.
@@ -20,27 +23,27 @@ _CHUNK = 2048  # Starts that are polished at a time.
 
 
 def fit_curves(
-    functions: Sequence[Function], x: Tensor, y: Tensor, sources: Tensor
+    functions: Sequence[Function], x: Tensor, sources: Tensor, curves_at: Callable[[Tensor], Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Fit every function to every curve, in float64 on the CPU.
 
     Args:
         functions: The choices of f.
         x: Sorted samples, (inputs, samples).
-        y: The curves' values there, (curves, samples).
         sources: Each curve's input, in ascending order.
+        curves_at: Gives the curves' values at the samples of some ranks, (curves, ranks).
 
     Returns:
-        a, b, c and d, (functions, curves, 4), and R^2 over all samples, (functions, curves).
+        a, b, c and d, (functions, curves, 4), and R^2, (functions, curves).
     """
     middle, radius = (x[:, -1:] + x[:, :1]) / 2, (x[:, -1:] - x[:, :1]) / 2
     radius = radius.where(radius > 0, 1)
-    picks, weight = _representatives(x.shape[1])
-    u, target = (x[:, picks] - middle) / radius, _centred(y[:, picks], weight)[0]
+    picks, weight = _representatives(x.shape[1], _POINTS)
+    u, target = (x[:, picks] - middle) / radius, _centred(curves_at(picks), weight)[0]
 
     starts = torch.stack([_search(f, u, target, weight, sources) for f in functions])
     kinds, curves, _ = torch.ones(starts.shape[:3]).nonzero().unbind(1)
-    ab, error = starts.view(-1, 2), torch.zeros(len(kinds), dtype=y.dtype)
+    ab, error = starts.view(-1, 2), torch.zeros(len(kinds), dtype=x.dtype)
     searched = torch.tensor([bool(function.free) for function in functions])
     for rows in filter(len, searched[kinds].nonzero()[:, 0].split(_CHUNK)):
         points, values = u[sources[curves[rows]]], target[curves[rows]]
@@ -49,29 +52,29 @@ def fit_curves(
     found = starts.take_along_dim(best[..., None, None], 2).squeeze(2)
 
     affines, scores = [], []
-    x, evenly = x[sources], x.new_full((x.shape[1],), 1 / x.shape[1])
+    picks, weight = _representatives(x.shape[1], _SCORED)
+    x, centred = x[:, picks][sources], _centred(curves_at(picks), weight)
     for function, pairs in zip(functions, found, strict=True):
         a = pairs[:, :1] / radius[sources]
         b = pairs[:, 1:] - a * middle[sources]
         if function.turn:
             b = b - function.turn * (b / function.turn).round()
-        c, d, r2 = _regress(function.torch(a * x + b), y, evenly)
+        c, d, r2 = _regress(_centred(function.torch(b.addcmul(a, x)), weight), centred, weight)
         affines.append(torch.column_stack([a, b, c, d]))
         scores.append(r2)
     return torch.stack(affines), torch.stack(scores)
 
 
-def _representatives(samples: int) -> tuple[Tensor, Tensor]:
+def _representatives(samples: int, most: int) -> tuple[Tensor, Tensor]:
     """Pick ranks to stand for sorted samples, densely in the tails, with weights that sum to 1."""
     bounds = torch.arange(samples + 1)
-    if samples > _POINTS:
-        angles = torch.linspace(0, math.pi, _POINTS + 1, dtype=torch.float64)
+    if samples > most:
+        angles = torch.linspace(0, math.pi, most + 1, dtype=torch.float64)
         bounds = (samples * (1 - angles.cos()) / 2).round().long().unique()
     return (bounds[:-1] + bounds[1:]) // 2, bounds.diff().double() / samples
 
 
-def _centred(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the values less their mean, the mean, and the variance."""
+def _centred(values: Tensor, weight: Tensor) -> Centred:
     mean = values @ weight
     centred = values - mean.unsqueeze(-1)
     return centred, mean, centred.square() @ weight
@@ -82,9 +85,9 @@ def _usable(mean: Tensor, variance: Tensor) -> Tensor:
     return variance > 1e-5 * mean.square() + 1e-20
 
 
-def _regress(f: Tensor, y: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _regress(basis: Centred, target: Centred, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return c, d and R^2 of the weighted fit of c f + d to y, along the last axis."""
-    (f, f_mean, f_variance), (y, y_mean, y_variance) = _centred(f, weight), _centred(y, weight)
+    (f, f_mean, f_variance), (y, y_mean, y_variance) = basis, target
     covariance = (f * y) @ weight
     varies = y_variance > 1e-24 * y_mean.square()
     c = (covariance / f_variance).where(_usable(f_mean, f_variance) & varies, 0)

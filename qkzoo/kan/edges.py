@@ -38,14 +38,16 @@ def sum_edges(x: Tensor, basis: Tensor, weights: Weights) -> Tensor:
     return torch.addmm(weights.bias, features(x, basis).flatten(1), weights.folded().flatten(0, 1))
 
 
-def edge_std(x: Tensor, basis: Tensor, weights: Weights) -> Tensor:
-    """Return each edge's standard deviation over the batch, (inputs, outputs).
+def edge_moments(x: Tensor, basis: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+    """Return each edge's mean and standard deviation over the batch, each (inputs, outputs).
 
-    It follows from the covariance of each input's features, so no (batch, inputs, outputs) tensor
-    is made.
+    They follow from the mean and covariance of each input's features, so no (batch, inputs,
+    outputs) tensor is made.
     """
-    centred, matrix = _centre(features(x, basis)).transpose(0, 1), weights.folded()
-    return _deviation((centred.mT @ centred @ matrix * matrix).sum(1), len(x))
+    values, matrix = features(x, basis), weights.folded()
+    centred = _centre(values).transpose(0, 1)
+    squares = (centred.mT @ centred @ matrix * matrix).sum(1)
+    return torch.einsum("if,ifo->io", values.mean(0), matrix), _deviation(squares, len(x))
 
 
 def batch_std(x: Tensor) -> Tensor:

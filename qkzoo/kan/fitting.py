@@ -1,7 +1,7 @@
 """Replaces a KAN's curves by the symbolic functions that fit them best."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,13 +10,13 @@ from torch import Tensor
 
 from qkzoo.kan.checks import number_between
 from qkzoo.kan.curve_fit import fit_curves
-from qkzoo.kan.functions import FUNCTIONS, Function, check_function
+from qkzoo.kan.functions import FUNCTIONS, check_function
 from qkzoo.kan.layer import KANLayer, SymbolicEdge
 
 if TYPE_CHECKING:
     from qkzoo.kan.network import KAN
 
-_CHUNK = 1 << 22  # Edge outputs worked out at a time.
+_CHUNK = 128  # Edges that are fitted at a time.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ def fit_symbolic(
     for index, (layer, chosen, inputs) in enumerate(stages):
         if not chosen.any():
             continue
-        affine, r2 = _fit_layer(layer, inputs, chosen, [FUNCTIONS[name] for name in names])
+        ordered = inputs.double().sort(0).values
+        parts = [_fit_edges(layer, ordered, ends, names) for ends in chosen.nonzero().split(_CHUNK)]
+        affine, r2 = (torch.cat(tensors, 1) for tensors in zip(*parts, strict=True))
         # pykan's trade: each step of complexity has to buy so many bits of residual.
         cost = simplicity * complexity + (1 - simplicity) * torch.log2(1 + 1e-5 - r2)
         passed = r2 >= min_r2
@@ -76,7 +78,7 @@ def _chosen(kan: "KAN", edges: Iterable[tuple[int, int, int]] | None) -> list[Te
     live = [layer.live.cpu() for layer in kan.layers]
     chosen = [torch.zeros_like(mask) for mask in live]
     for edge in edges:
-        index, i, o = edge
+        index, i, o = edge if isinstance(edge, Sized) and len(edge) == 3 else (-1, -1, -1)
         exists = 0 <= index < len(live) and 0 <= i < len(live[index])
         if not (exists and 0 <= o < live[index].shape[1] and live[index][i, o]):
             raise ValueError(f"edges holds {edge!r}, not the (layer, input, output) of a live edge")
@@ -84,13 +86,11 @@ def _chosen(kan: "KAN", edges: Iterable[tuple[int, int, int]] | None) -> list[Te
     return chosen
 
 
-def _fit_layer(
-    layer: KANLayer, x: Tensor, chosen: Tensor, functions: list[Function]
-) -> tuple[Tensor, Tensor]:
-    """Return each function's a, b, c and d, (functions, edges, 4), and its R^2."""
-    sources, targets = chosen.nonzero().unbind(1)
-    x = x.double().sort(0).values
-    chunks = x.split(max(1, _CHUNK // chosen.numel()))
-    y = torch.cat([layer.edge_outputs(chunk).cpu()[:, sources, targets] for chunk in chunks])
-    columns, sources = sources.unique(return_inverse=True)
-    return fit_curves(functions, x.cpu().T[columns], y.T.contiguous(), sources)
+def _fit_edges(layer: KANLayer, x: Tensor, ends: Tensor, names: list[str]) -> tuple[Tensor, Tensor]:
+    """Return each function's a, b, c and d, (functions, edges, 4), and its R^2, on sorted x."""
+
+    def curves_at(ranks: Tensor) -> Tensor:
+        return layer.responses(x[ranks], ends).cpu()
+
+    columns, sources = ends[:, 0].unique(return_inverse=True)
+    return fit_curves([FUNCTIONS[name] for name in names], x.T[columns].cpu(), sources, curves_at)

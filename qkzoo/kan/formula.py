@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Expr = Any  # SymPy takes a while to import, so it is imported on use.
 
+_MOST_TERMS = 50_000  # SymPy takes about a millisecond for each, and as long again to print it.
 _TEXT = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -52,11 +53,22 @@ class Formula:
         """Do ``KAN.formula``."""
         import sympy
 
+        terms = sum(
+            int(layer.mask.count_nonzero()) * layer.coef.shape[1] + len(layer.symbolic_edges())
+            for layer in kan.layers
+        )
+        if terms > _MOST_TERMS:
+            raise ValueError(
+                f"this model's formula has {terms:,} terms, and at most {_MOST_TERMS:,} are "
+                "written out; use prune and fit_symbolic first"
+            )
         named, names = names is not None, kan.column_names(names)
         if len(set(names)) < len(names):
             raise ValueError(f"names must all differ, got {names!r:.200}")
         symbols = tuple(map(sympy.Symbol, names))
         means, stds = _numbers("mean", mean, len(names), 0), _numbers("std", std, len(names), 1)
+        if 0 in (stds[i] for i in kan.columns.tolist()):
+            raise ValueError(f"std is 0 for column {stds.index(0)}; give a constant column 1")
         level = [(symbols[i] - means[i]) / stds[i] for i in kan.columns.tolist()]
 
         letter = "h"
@@ -147,9 +159,8 @@ def _subnodes(sympy: Any, layer: KANLayer, inputs: list[Expr]) -> list[Expr]:
         if layer.basis == "bspline":
             terms[o] += _spline(sympy, x, layer.knots[i].cpu().double(), coef, layer.k)
         elif layer.basis == "chebyshev":
-            terms[o] += [
-                c * sympy.chebyshevt(n, sympy.tanh(x)) for n, c in enumerate(coef.tolist())
-            ]
+            angle = sympy.acos(sympy.tanh(x))  # As powers, high degrees would cancel every digit.
+            terms[o] += [c * sympy.cos(n * angle) for n, c in enumerate(coef.tolist())]
         else:
             waves = [1, *(sympy.sin(n * (x + SINE_PHASE)) for n in range(1, len(coef)))]
             terms[o] += [c * wave for c, wave in zip(coef.tolist(), waves, strict=True)]

@@ -138,11 +138,14 @@ class SymbolicEdges(nn.Module):
         self.ends = ends
         self.affine = nn.Parameter(affine)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Evaluate each edge: (..., inputs) -> (..., edges)."""
-        a, b, c, d = self.affine.to(x.dtype).unbind(1)
-        z = a * x.index_select(-1, self.ends[:, 0].to(x.device)) + b
-        return c * FUNCTIONS[self.function].torch(z) + d
+    def forward(self, columns: Tensor, chosen: Tensor | slice = slice(None)) -> Tensor:
+        """Evaluate the chosen edges: (inputs, batch) -> (edges, batch).
+
+        With the batch last, picking an edge's input and adding to its output move whole rows.
+        """
+        a, b, c, d = self.affine[chosen].to(columns.dtype).split(1, 1)
+        x = columns.index_select(0, self.ends.to(columns.device)[chosen, 0])
+        return c * FUNCTIONS[self.function].torch(a * x + b) + d
 
     def get_extra_state(self) -> Tensor:
         return self.ends

@@ -32,10 +32,10 @@ def can_fuse(x: Tensor, knots: Tensor, k: int) -> bool:
 
 
 @torch.no_grad()
-def fused_edge_std(x: Tensor, knots: Tensor, weights: Weights) -> Tensor:
-    """``edge_std`` of ``bspline``, without gradients."""
-    call = _Call((x, knots, *weights))
-    return torch.from_numpy(call.forward(measure=True)[2])
+def fused_edge_moments(x: Tensor, knots: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+    """``edge_moments`` of ``bspline``, without gradients."""
+    _, mean, std = _Call((x, knots, *weights)).forward(measure=True)
+    return torch.from_numpy(mean[:, : std.shape[1]]), torch.from_numpy(std)
 
 
 class FusedSplines(torch.autograd.Function):

@@ -1,11 +1,16 @@
 """Places a spline's knots, and carries its curves from one set of knots to another."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from qkzoo.kan.bases import bspline
+from qkzoo.jit import compiled
 
-_CHUNK = 1 << 21  # Basis values worked out at a time.
+Array = Any
+
+_CHUNK = 1 << 20  # Points and entries of the normal equations that are held at a time.
 _PRIOR = 1e-7  # The weight of the old curve between and beyond the samples, beside theirs of 1.
 
 
@@ -23,9 +28,10 @@ def adapted(knots: Tensor, k: int, x: Tensor, uniformity: float) -> Tensor:
     """
     grid = knots.shape[1] - 2 * k - 1
     ranks = [int(len(x) / grid * cell) for cell in range(grid)]
-    quantiles = x.T.sort().values[:, [*ranks, -1]].to(knots.dtype)
+    ordered = np.sort(x.T.cpu().double().numpy())  # Ten times as fast as torch's sort.
+    quantiles = torch.from_numpy(ordered[:, [*ranks, -1]]).to(knots)
     low, high = quantiles[:, :1], quantiles[:, -1:]
-    even = low + (high - low) * torch.arange(grid + 1, device=x.device).to(low.dtype) / grid
+    even = low + (high - low) * torch.arange(grid + 1, device=low.device).to(low.dtype) / grid
     inner = torch.lerp(quantiles, even, uniformity)
     if k == 0:  # No outer cell follows, and a cell does not include its upper knot.
         inner[:, -1:] = high + 1e-2 * (high - low)
@@ -58,20 +64,59 @@ def refit(coef: Tensor, old: Tensor, new: Tensor, k: int, x: Tensor) -> Tensor:
     Faint extra points in every cell decide what the samples leave open, so an empty cell or a
     constant input keeps its old curve, and the equations have full rank on every device.
     """
-    step = max(1, _CHUNK // ((len(x) + new.shape[1] * (k + 1)) * new.shape[1]))
-    chunks = zip(coef.split(step), old.split(step), new.split(step), x.split(step, 1), strict=True)
-    return torch.cat([_refit(*(part.double() for part in chunk), k=k) for chunk in chunks]).to(coef)
+    step = max(1, _CHUNK // (len(x) + new.shape[1] * (new.shape[1] + old.shape[1])))
+    chunks = zip(*(tensor.split(step) for tensor in (coef, old, new, x.T)), strict=True)
+    parts = [_refit(k, *(part.cpu().double() for part in chunk)).to(coef) for chunk in chunks]
+    return torch.cat(parts)
 
 
-def _refit(coef: Tensor, old: Tensor, new: Tensor, x: Tensor, *, k: int) -> Tensor:
-    extra = cell_points(new, k).flatten(0, 1)
-    points = torch.cat([x, extra])
-    weight = x.new_full((len(points),), 1 / len(x))
-    weight[len(x) :] = _PRIOR / len(extra)
-    before, after = (bspline(points, knots, k).transpose(0, 1) for knots in (old, new))
-    weighted = after.mT * weight  # (inputs, splines, points)
-    gram = weighted @ after
+def _refit(k: int, coef: Tensor, old: Tensor, new: Tensor, x: Tensor) -> Tensor:
+    extra = cell_points(new, k).flatten(0, 1).T
+    weight = np.repeat([1 / x.shape[1], _PRIOR / extra.shape[1]], [x.shape[1], extra.shape[1]])
+    arrays = (tensor.contiguous().numpy() for tensor in (torch.cat([x, extra], 1), old, new))
+    splines = slice(k + 1, -k - 1)
+    gram, cross = (torch.from_numpy(m[:, splines, splines]) for m in _products(*arrays, weight, k))
     diagonal = gram.diagonal(dim1=1, dim2=2)
     diagonal += diagonal == 0  # A spline whose knots all coincide is zero everywhere.
-    result: Tensor = torch.linalg.solve(gram, weighted @ before @ coef)
+    result: Tensor = torch.linalg.solve(gram, cross @ coef)
     return result
+
+
+@compiled
+def _products(points: Array, old: Array, new: Array, weight: Array, k: int) -> tuple[Array, Array]:
+    """Return each input's inner products of the new splines with the new ones, and with the old.
+
+    As in ``bspline``, k + 1 spare slots lie at each end of both axes.
+    """
+    gram = np.zeros((len(new), new.shape[1] + k + 1, new.shape[1] + k + 1))
+    cross = np.zeros((len(new), new.shape[1] + k + 1, old.shape[1] + k + 1))
+    before, after = np.zeros(k + 1), np.zeros(k + 1)
+    for i in range(len(points)):
+        for p in range(len(weight)):
+            column = _de_boor(points[i, p], old, i, before)
+            row = _de_boor(points[i, p], new, i, after)
+            for m in range(np.uintp(k + 1)):
+                for n in range(np.uintp(k + 1)):
+                    gram[i, row + m, row + n] += weight[p] * after[m] * after[n]
+                    cross[i, row + m, column + n] += weight[p] * after[m] * before[n]
+    return gram, cross
+
+
+@compiled
+def _de_boor(x: float, knots: Array, i: int, values: Array) -> Any:
+    """Write the values of input i's splines that are non-zero at x. Return the first one's slot."""
+    passed, last = 0, knots.shape[1] - 1
+    for m in range(last + 1):
+        passed += x >= knots[i, m]
+    for j in range(len(values)):
+        values[j] = 0
+    if 0 < passed <= last:
+        values[0] = 1
+        for degree in range(1, len(values)):
+            rising = 0.0
+            for j in range(degree):
+                low, high = knots[i, max(passed - degree + j, 0)], knots[i, min(passed + j, last)]
+                share = values[j] / (high - low)
+                values[j], rising = rising + (high - x) * share, (x - low) * share
+            values[degree] = rising
+    return np.uintp(passed)

@@ -132,6 +132,100 @@ def _edges(table: Array, row: int, o: int, factors: Any, terms: Terms) -> Any:
 
 
 @_helper
+def _pairs_pay(table: Array, count: int) -> bool:
+    """Whether the rows are long, and the samples are enough for most to find a partner."""
+    return bool(table.shape[1] > 6 * WIDTH and count > 2 * len(table))
+
+
+@_helper
+def _pair_up(basis: Array, count: int, waiting: Array, pairs: Array) -> int:
+    """List a tile's samples in pairs that touch the same rows, and return how many there are.
+
+    A pair loads and stores those rows once, which is what bounds a wide layer's speed. A sample
+    that is left over gets the partner ``_TILE``, whose basis values are zero.
+    """
+    found = 0
+    for b in range(count):  # No branches: they could not be predicted.
+        row = np.uintp(basis[len(basis) - 1, b])
+        other = waiting[row]
+        pairs[np.uintp(found), 0], pairs[np.uintp(found), 1] = other - 1, b
+        found += other > 0
+        waiting[row] = (b + 1) * (other == 0)
+    for cell in range(len(waiting)):
+        pairs[np.uintp(found), 0], pairs[np.uintp(found), 1] = waiting[cell] - 1, _TILE
+        found += waiting[cell] > 0
+        waiting[cell] = 0
+    return found
+
+
+@_helper
+def _forward_pairs(
+    pairs: Array, found: int, table: Array, basis: Array, terms: Terms, start: int, y: Array
+) -> None:
+    left, right, silu = registers(y, terms), registers(y, terms), len(terms) - 1
+    for pair in range(found):
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        row = int(basis[2 * len(terms), a])
+        for j in range(len(terms)):
+            left[j], right[j] = splat(basis[j, a]), splat(basis[j, b])
+        first, second = start + np.intp(a), start + np.intp(a if b == _TILE else b)
+        for vector in range(y.shape[1] // WIDTH):
+            o = vector * WIDTH
+            one, other = load(y, first, o), load(y, second, o)
+            for j in range(len(terms)):
+                weights = load(table, len(table) - 1 if j == silu else row + j, o)
+                one, other = one + weights * left[j], other + weights * right[j]
+            store(y, second, o, other)
+            store(y, first, o, one)
+
+
+@_helper
+def _backward_pairs(
+    pairs: Array,
+    found: int,
+    tables: Arrays,
+    basis: Array,
+    terms: Terms,
+    start: int,
+    grad_y: Array,
+    i: int,
+    grad_x: Array,
+) -> None:
+    table, grad_table = tables
+    left, right, silu = registers(table, terms), registers(table, terms), len(terms) - 1
+    zero = splat(table.dtype.type(0))
+    for pair in range(found):
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        row = int(basis[2 * len(terms), a])
+        for j in range(len(terms)):
+            left[j], right[j] = splat(basis[j, a]), splat(basis[j, b])
+        first, second = start + np.intp(a), start + np.intp(a if b == _TILE else b)
+        for vector in range(grad_y.shape[1] // WIDTH):
+            o = vector * WIDTH
+            one, other = load(grad_y, first, o), load(grad_y, second, o)
+            for j in range(len(terms)):
+                target = len(table) - 1 if j == silu else row + j
+                grad = load(grad_table, target, o) + one * left[j] + other * right[j]
+                store(grad_table, target, o, grad)
+        if not len(grad_x):
+            continue
+        for j in range(len(terms)):  # The registers now take the gradients of the basis values.
+            left[j], right[j] = zero, zero
+        for vector in range(grad_y.shape[1] // WIDTH):
+            o = vector * WIDTH
+            one, other = load(grad_y, first, o), load(grad_y, second, o)
+            for j in range(len(terms)):
+                weights = load(table, len(table) - 1 if j == silu else row + j, o)
+                left[j], right[j] = left[j] + weights * one, right[j] + weights * other
+        one, other = zero, zero
+        for j in range(len(terms)):
+            one = one + left[j] * basis[len(terms) + j, a]
+            other = other + right[j] * basis[len(terms) + j, b]
+        grad_x[i, np.uintp(second)] = total(other)
+        grad_x[i, np.uintp(first)] = total(one)
+
+
+@_helper
 def _merge(tile: Array, seen: int, count: int, i: int, moments: Arrays) -> None:
     """Add a tile's edges to the mean and squared deviations of the ``seen`` samples before."""
     mean, squares = moments
@@ -158,11 +252,16 @@ def _forward(
     # Each edge's first value, and the sums of deviations from it and of their squares. Such an
     # origin avoids cancellation, and gives a constant edge a variance of exactly zero.
     tile = np.zeros((3, width), y.dtype)
+    waiting, pairs = np.zeros(len(table), np.uint16), np.zeros((_TILE + 1, 2), np.uint16)
     for start in range(0, batch, _TILE):
         count = min(_TILE, batch - start)
         for i in range(first, last):
             _tabulate(layer, i, len(terms) - 2, table, ends)
             _evaluate(columns, i - first, start, count, ends, basis, terms)
+            if _pairs_pay(table, count) and not measure:
+                found = _pair_up(basis, count, waiting, pairs)
+                _forward_pairs(pairs, found, table, basis, terms, start, y)
+                continue
             for b in range(count):
                 row = int(basis[2 * len(terms), b])
                 for j in range(len(terms)):
@@ -212,6 +311,7 @@ def _backward(
     columns = _transpose(x, first, last)
     table, ends, basis = _scratch(layer, width, terms)
     grad_table = np.zeros(table.shape, table.dtype)
+    waiting, pairs = np.zeros(len(table), np.uint16), np.zeros((_TILE + 1, 2), np.uint16)
     values, slopes = registers(table, terms), registers(table, terms)
     zero = splat(table.dtype.type(0))
     (mean, pull), grad_x = moments, grads[0]
@@ -221,6 +321,10 @@ def _backward(
         for start in range(0, batch, _TILE):
             count = min(_TILE, batch - start)
             _evaluate(columns, i - first, start, count, ends, basis, terms)
+            if _pairs_pay(table, count) and not len(mean):
+                found, tables = _pair_up(basis, count, waiting, pairs), (table, grad_table)
+                _backward_pairs(pairs, found, tables, basis, terms, start, grad_y, i, grad_x)
+                continue
             for b in range(count):
                 row = int(basis[2 * len(terms), b])
                 for j in range(len(terms)):

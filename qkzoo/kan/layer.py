@@ -1,7 +1,7 @@
 """The KAN layer: a learned function on every edge, summed at each output."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, cast, get_args
 
@@ -11,13 +11,18 @@ from torch import Tensor, nn
 from qkzoo.kan import grids
 from qkzoo.kan.bases import bspline, chebyshev, sine
 from qkzoo.kan.checks import check_features, number_between, sample_rows, whole_number
-from qkzoo.kan.edges import Weights, batch_std, edge_std, features, full_precision
+from qkzoo.kan.edges import Weights, batch_std, edge_moments, features, full_precision
 from qkzoo.kan.functions import SymbolicEdges
-from qkzoo.kan.fused import can_fuse, fused_edge_std, fused_outputs
+from qkzoo.kan.fused import can_fuse, fused_edge_moments, fused_outputs
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
 
 Basis = Literal["bspline", "chebyshev", "sine"]
 
+MOST_NODES = 10_000_000
+_MOST_GRID = 2_000  # Moving the knots solves a dense system of this size for each input.
+_MOST_DEGREE = 100
+_MOST_COEFFICIENTS = 1 << 30  # 4 GiB
+_CHUNK = 1 << 20  # Edge outputs worked out at a time.
 _NAMES = ("knots", *Weights._fields)
 
 
@@ -73,16 +78,17 @@ class KANLayer(nn.Module):
         noise_scale: float = 0.3,
     ) -> None:
         super().__init__()
-        inputs = whole_number("in_features", in_features, 1)
-        outputs = whole_number("out_features", out_features, 1)
-        grid = whole_number("grid", grid, 1)
+        inputs = whole_number("in_features", in_features, 1, MOST_NODES)
+        outputs = whole_number("out_features", out_features, 1, MOST_NODES)
+        self.k = whole_number("k", k, 0, _MOST_DEGREE)
+        self.basis = basis
+        grid = self._checked_grid(grid, 1, inputs * outputs)
         noise = number_between("noise_scale", noise_scale) / grid
         if basis not in get_args(Basis):
             raise ValueError(f"basis must be one of {', '.join(get_args(Basis))}, got {basis!r}")
-        if len(grid_range) != 2 or not -math.inf < grid_range[0] < grid_range[1] < math.inf:
+        is_pair = isinstance(grid_range, Sized) and len(grid_range) == 2
+        if not (is_pair and -math.inf < grid_range[0] < grid_range[1] < math.inf):
             raise ValueError(f"grid_range must be (low, high) with low < high, got {grid_range!r}")
-        self.k = whole_number("k", k, 0)
-        self.basis = basis
 
         knots, terms = torch.empty(inputs, 0), grid + 1
         if basis == "bspline":
@@ -125,18 +131,6 @@ class KANLayer(nn.Module):
         y, value = self._run(x, penalty)
         return y, value
 
-    @torch.no_grad()
-    def edge_std(self, x: Tensor) -> Tensor:
-        """Return each edge's standard deviation over the samples x, (inputs, outputs)."""
-        x, knots, weights = self._operands(x)
-        rows = x.reshape(-1, self.in_features)
-        if self.symbolic:
-            return batch_std(self.edge_outputs(rows))
-        if self.basis == "bspline" and can_fuse(rows, knots, self.k):
-            return fused_edge_std(rows, knots, weights)
-        with full_precision(x):
-            return edge_std(rows, self._basis(rows, knots), weights)
-
     def edge_outputs(self, x: Tensor) -> Tensor:
         """Return each edge's own response: (..., inputs) -> (..., inputs, outputs)."""
         x, knots, weights = self._operands(x)
@@ -145,8 +139,55 @@ class KANLayer(nn.Module):
             edges = torch.einsum("...if,ifo->...io", values, weights.folded()).flatten(-2)
         for group in self._groups():
             index = group.ends[:, 0] * self.out_features + group.ends[:, 1]
-            edges = edges.index_add(-1, index.to(x.device), group(x))
+            symbolic = group(x.reshape(-1, self.in_features).T).T.reshape(*x.shape[:-1], len(index))
+            edges = edges.index_add(-1, index.to(x.device), symbolic)
         return edges.reshape(*x.shape, self.out_features)
+
+    @torch.no_grad()
+    def responses(self, x: Tensor, ends: Tensor) -> Tensor:
+        """Return ``edge_outputs`` for a few edges, at the cost of those alone: (edges, samples).
+
+        Args:
+            x: (samples, inputs).
+            ends: Each edge's input and output, (edges, 2), without repeats.
+        """
+        x, knots, weights = self._operands(x)
+        sources, targets = ends.to(x.device).unbind(1)
+        inputs, counts = sources.unique_consecutive(return_counts=True)
+        blocks = weights.folded()[sources, :, targets].split(counts.tolist())
+        curves = []
+        with full_precision(x):
+            for i, block in zip(inputs.split(1), blocks, strict=True):
+                curves.append(block @ features(x[:, i], self._basis(x[:, i], knots[i]))[:, 0].T)
+        edges = torch.cat(curves)
+        rows = torch.full(self.mask.shape, -1, device=x.device)
+        rows[sources, targets] = torch.arange(len(ends), device=x.device)
+        for group in self._groups():
+            row = rows[group.ends.unbind(1)]
+            if (asked := row >= 0).any():
+                edges.index_add_(0, row[asked], group(x.T, asked))
+        return edges
+
+    @torch.no_grad()
+    def edge_moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each edge's mean and standard deviation over x, each (inputs, outputs)."""
+        x, knots, weights = self._operands(x)
+        rows = x.reshape(-1, self.in_features)
+        if self.basis == "bspline" and can_fuse(rows, knots, self.k):
+            mean, std = fused_edge_moments(rows, knots, weights)
+        else:
+            with full_precision(x):
+                mean, std = edge_moments(rows, self._basis(rows, knots), weights)
+        if self.symbolic:
+            symbolic = torch.cat([group.ends for group in self._groups()]).unique(dim=0)
+            for ends in symbolic.split(_CHUNK // max(len(rows), 1) or 1):
+                edges, where = self.responses(rows, ends), ends.unbind(1)
+                mean[where], std[where] = edges.mean(1), batch_std(edges.T)
+        return mean, std
+
+    def edge_std(self, x: Tensor) -> Tensor:
+        """Return each edge's standard deviation over the samples x, (inputs, outputs)."""
+        return self.edge_moments(x)[1]
 
     @torch.no_grad()
     def update_grid(self, x: Tensor, uniformity: float = 0.02) -> None:
@@ -165,7 +206,8 @@ class KANLayer(nn.Module):
     @torch.no_grad()
     def refine(self, x: Tensor, grid: int) -> None:
         """Change the grid's size, keeping the curves at x. ``coef`` becomes a new parameter."""
-        grid = whole_number("grid", grid, 1 if self.basis == "bspline" else self.grid)
+        least = 1 if self.basis == "bspline" else self.grid
+        grid = self._checked_grid(grid, least, self.mask.numel())
         check_features(x, self.in_features)
         rows = sample_rows(x)
         if self.basis == "bspline":
@@ -185,6 +227,8 @@ class KANLayer(nn.Module):
         """Replace all symbolic edges. They add to the curves that ``mask`` leaves on."""
         by_function: dict[str, list[SymbolicEdge]] = {}
         for edge in edges:
+            if not (0 <= edge.input < self.in_features and 0 <= edge.output < self.out_features):
+                raise ValueError(f"{edge} is not an edge of KANLayer({self.extra_repr()})")
             by_function.setdefault(edge.function, []).append(edge)
         groups = {}
         for function, members in sorted(by_function.items()):
@@ -231,17 +275,25 @@ class KANLayer(nn.Module):
         else:
             with full_precision(x):
                 y, *value = outputs_and_penalty(rows, self._basis(rows, knots), weights, penalty)
-        for group in self._groups():
-            ends = group.ends[:, 1].to(y.device)
-            if torch.compiler.is_exporting():  # LiteRT cannot run index_add.
-                y = y + group(rows) @ nn.functional.one_hot(ends, self.out_features).to(y)
-            else:
-                y = y.index_add(1, ends, group(rows))
+        if self._groups():
+            y = y + self._symbolic_sums(rows.T.contiguous()).T
         if x.ndim != 2:
             y = y.reshape(*x.shape[:-1], y.shape[1])
         if y.dtype != x.dtype:
             y = y.to(torch.promote_types(x.dtype, self.coef.dtype))
         return y, *value
+
+    def _symbolic_sums(self, columns: Tensor) -> Tensor:
+        """Add up the symbolic edges: (inputs, batch) -> (outputs, batch)."""
+        sums = columns.new_zeros(self.out_features, columns.shape[1])
+        for group in self._groups():
+            ends = group.ends[:, 1].to(sums.device)
+            if torch.compiler.is_exporting():  # LiteRT cannot run index_add.
+                picks = nn.functional.one_hot(ends, self.out_features).T.to(sums)
+                sums = sums + picks @ group(columns)
+            else:
+                sums = sums.index_add(0, ends, group(columns))
+        return sums
 
     def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, Weights]:
         """Check x, and bring it, the knots and the weights to one dtype of at least 32 bits."""
@@ -263,8 +315,18 @@ class KANLayer(nn.Module):
             return bspline(x, knots, self.k)
         return chebyshev(x.tanh(), self.grid) if self.basis == "chebyshev" else sine(x, self.grid)
 
-    def _groups(self) -> Iterable[SymbolicEdges]:
-        return cast("Iterable[SymbolicEdges]", self.symbolic._modules.values())
+    def _checked_grid(self, grid: int, least: int, edges: int) -> int:
+        grid = whole_number("grid", grid, least, _MOST_GRID)
+        count = edges * (grid + (self.k if self.basis == "bspline" else 1))
+        if count > _MOST_COEFFICIENTS:
+            raise ValueError(
+                f"{edges:,} edges with grid={grid} need {count:,} coefficients, and a layer holds "
+                f"at most {_MOST_COEFFICIENTS:,}; use a narrower layer or a smaller grid"
+            )
+        return grid
+
+    def _groups(self) -> Collection[SymbolicEdges]:
+        return cast("Collection[SymbolicEdges]", self.symbolic._modules.values())
 
     def _move_knots(self, knots: Tensor, x: Tensor) -> None:
         self.assign(coef=grids.refit(self.coef, self.knots, knots, self.k, x), knots=knots)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from qkzoo.kan import attribution, exchange, fitting, pruning
 from qkzoo.kan.checks import check_features, sample_rows, whole_number
 from qkzoo.kan.formula import Formula
-from qkzoo.kan.layer import Basis, KANLayer
+from qkzoo.kan.layer import MOST_NODES, Basis, KANLayer
 from qkzoo.kan.nodes import Nodes
 from qkzoo.kan.penalty import Penalty
 
@@ -228,8 +228,8 @@ def _parse_width(
     for index, level in enumerate(width):
         name = f"width[{index}]"
         if not isinstance(level, Sequence):
-            level = (whole_number(name, level, 1), 0)
-        counts = [whole_number(f"each count in {name}", count, 0) for count in level]
+            level = (whole_number(name, level, 1, MOST_NODES), 0)
+        counts = [whole_number(f"each count in {name}", count, 0, MOST_NODES) for count in level]
         if len(counts) != 2 or sum(counts) == 0:
             raise ValueError(f"{name} must be [sums, products], not both 0, got {level!r}")
         sums, products = counts

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from torch import Tensor
 
 from qkzoo.kan.checks import number_between
-from qkzoo.kan.edges import Weights, batch_std, edge_std, sum_edges
+from qkzoo.kan.edges import Weights, batch_std, edge_moments, sum_edges
 
 FLOOR = 0.1  # pykan adds this to an input's standard deviation,
 EPSILON = 1e-4  # and this to a share before taking its logarithm.
@@ -46,7 +46,7 @@ def layer_penalty(penalty: Penalty, x: Tensor, basis: Tensor, weights: Weights) 
     norms = penalty.coef * coef.abs().sum() + penalty.coef_diff * coef.diff(dim=1).abs().sum()
     value = norms / coef.shape[2]
     if penalty.on_edges:
-        scales = edge_std(x, basis, weights) / (batch_std(x) + FLOOR).unsqueeze(1)
+        scales = edge_moments(x, basis, weights)[1] / (batch_std(x) + FLOOR).unsqueeze(1)
         value = value + penalty.l1 * scales.sum()
         for axis in (0, 1):
             shares = scales / (scales.sum(axis, keepdim=True) + 1)

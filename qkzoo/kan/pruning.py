@@ -8,12 +8,9 @@ from torch import Tensor
 
 from qkzoo.kan.attribution import Attribution
 from qkzoo.kan.checks import number_between, whole_number
-from qkzoo.kan.layer import KANLayer
 
 if TYPE_CHECKING:
     from qkzoo.kan.network import KAN
-
-_CHUNK = 1 << 22  # Edge outputs worked out at a time.
 
 
 @torch.no_grad()
@@ -41,7 +38,8 @@ def prune(
     for output in range(kan.out_features):
         _connect(kan, output, scores, kept, reached)
 
-    means = [_edge_means(*pair) for pair in zip(kan.layers, kan.layer_inputs(x), strict=True)]
+    stages = zip(kan.layers, kan.layer_inputs(x), strict=True)
+    means = [layer.edge_moments(samples)[0] for layer, samples in stages]
     # Backwards: a node stays if a kept edge leads from it to a node that stays.
     used = strong[-1]
     for layer, after, keep, mean in reversed(
@@ -81,11 +79,3 @@ def _connect(
         best = int(torch.where(entering, scores.edges[index], -1).argmax())
         node, subnode = divmod(best, entering.shape[1])
         kept[index][node, subnode] = True
-
-
-def _edge_means(layer: KANLayer, x: Tensor) -> Tensor:
-    chunks = x.split(max(1, _CHUNK // layer.mask.numel()))
-    total = x.new_zeros(layer.mask.shape)
-    for chunk in chunks:
-        total += layer.edge_outputs(chunk).sum(0)
-    return total / len(x)

@@ -54,6 +54,14 @@ def test_fits_are_as_good_as_pykans(curvy):
             assert fit.r2 >= r2 - 5e-3, fit
 
 
+def test_many_edges_and_samples_report_the_r2_of_all_samples(curvy):
+    kan, x = curvy([13, 10]), torch.randn(6000, 13)
+    before = kan.layers[0].edge_outputs(x)
+    fits = kan.fit_symbolic(x, ["x", "x^2"])
+    r2 = 1 - (kan.layers[0].edge_outputs(x) - before).square().mean(0) / before.var(0, correction=0)
+    assert [fit.r2 for fit in fits] == pytest.approx(r2.flatten().tolist(), abs=2e-3)
+
+
 def test_poor_fits_and_unchosen_edges_keep_their_curves(curvy):
     kan, x = curvy([2, 2]), torch.randn(100, 2)
     y = kan(x)
@@ -77,6 +85,7 @@ def test_a_constant_input_becomes_a_constant(curvy):
         ({"functions": ["sinh"]}, "'sinh'; choose from"),
         ({"functions": "sin"}, "functions must be a list"),
         ({"min_r2": 2}, "min_r2"),
+        ({"edges": (0, 1, 0)}, "edges holds 0"),
         ({"edges": [(0, 2, 0)]}, r"\(0, 2, 0\)"),
     ],
 )

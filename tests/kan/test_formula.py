@@ -51,6 +51,18 @@ def test_edges_that_are_not_symbolic_are_written_out(curvy, width, options):
     assert_reproduces(kan.formula(), 4 * x, kan(4 * x))
 
 
+def test_a_chebyshev_series_of_high_degree_keeps_its_digits(curvy):
+    kan, x = curvy([1, 1], basis="chebyshev", grid=50).double(), torch.randn(60, 1).double()
+    assert_reproduces(kan.formula(), x, kan(x))
+
+
+def test_a_formula_too_long_to_write_or_with_no_scale_is_refused():
+    with pytest.raises(ValueError, match=r"80,000 terms.*prune"):
+        KAN([100, 100]).formula()
+    with pytest.raises(ValueError, match="std is 0 for column 1"):
+        KAN([2, 1]).formula(std=torch.tensor([1.0, 0.0]))
+
+
 def test_names_stay_text():
     names = ["<b>", "a_b & 5%", "$x$", "h_1_1", "y_1", "sin"]
     kan, x = KAN([6, 1, 1]), torch.randn(30, 6)

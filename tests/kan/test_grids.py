@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from qkzoo.kan import KAN, Penalty
+from qkzoo.kan import KAN, Penalty, bspline, grids, least_squares
 
 
 def error(model, x, y):
@@ -56,6 +56,20 @@ def test_constant_dead_and_far_inputs_stay_finite(curvy, samples, uniformity):
     grads = torch.autograd.grad(y.mean() + value, [x_far, *kan.parameters()])
     assert all(tensor.isfinite().all() for tensor in (y, value, *grads))
     assert max(layer.coef.abs().max() for layer in kan.layers) < 1e3
+
+
+@pytest.mark.parametrize("k", [0, 1, 3, 12])
+def test_a_refit_is_the_weighted_least_squares_one(curvy, k):
+    (layer,), x = curvy([3, 2], k=k).double().layers, torch.randn(200, 3).double()
+    knots, coef = layer.knots.clone(), layer.coef.detach().clone()
+    layer.update_grid(x)
+    extra = grids.cell_points(layer.knots, k).flatten(0, 1)
+    weight = torch.tensor([1 / len(x)] * len(x) + [grids._PRIOR / len(extra)] * len(extra))
+    before, design = (
+        bspline(torch.cat([x, extra]), each, k).transpose(0, 1) * weight.double().sqrt()[:, None]
+        for each in (knots, layer.knots)
+    )
+    torch.testing.assert_close(layer.coef, least_squares(design, before @ coef), rtol=0, atol=1e-5)
 
 
 def test_an_update_keeps_the_parameters_that_an_optimiser_holds():

@@ -52,6 +52,16 @@ def test_values_and_gradients_match_torch(monkeypatch, weights, batch, inputs, o
     assert_paths_agree(monkeypatch, module, x.requires_grad_(), weights, 1e-10)
 
 
+@pytest.mark.parametrize(("batch", "outputs", "grid", "k"), [(601, 70, 3, 3), (256, 49, 40, 0)])
+def test_a_wide_layer_that_takes_samples_in_pairs_matches_torch(
+    monkeypatch, batch, outputs, grid, k
+):
+    module = random_layer(3, outputs, grid, k, torch.float64)
+    x = 1.5 * torch.randn(batch, 3, dtype=torch.float64)
+    x[:, 0] = 0.1  # All in one cell.
+    assert_paths_agree(monkeypatch, module, x.requires_grad_(), Penalty(), 1e-10)
+
+
 def test_threads_share_out_the_inputs_without_changing_the_result(monkeypatch):
     threads = torch.get_num_threads()
     torch.set_num_threads(3)

@@ -4,7 +4,7 @@ import pickle
 import pytest
 import torch
 
-from qkzoo.kan import KAN, KANLayer, Penalty
+from qkzoo.kan import KAN, KANLayer, Penalty, SymbolicEdge
 
 BASES = ["bspline", "chebyshev", "sine"]
 
@@ -49,11 +49,19 @@ def test_every_basis_learns_a_curve(train, basis):
 
 
 @pytest.mark.parametrize("basis", BASES)
-def test_edges_add_up_to_the_output_and_have_the_reported_spread(basis):
+@pytest.mark.parametrize("functions", [[], ["sin", "x^2", "sin"]])
+def test_edges_add_up_to_the_output_and_have_the_reported_moments(basis, functions):
     layer, x = KANLayer(3, 4, basis=basis, noise_scale=5), torch.randn(5, 6, 3)
-    edges, y, std = layer.edge_outputs(x), layer(x), layer.edge_std(x)
-    torch.testing.assert_close(edges.sum(-2), y)
-    torch.testing.assert_close(edges.flatten(0, 1).std(0), std)
+    layer.mask[2, 0] = 0
+    layer.set_symbolic_edges(
+        SymbolicEdge(2 - n, n % 2, name, (0.5, n, -2, 0.3)) for n, name in enumerate(functions)
+    )
+    edges = layer.edge_outputs(x)
+    torch.testing.assert_close(edges.sum(-2), layer(x))
+    edges = edges.flatten(0, 1)
+    torch.testing.assert_close(layer.edge_moments(x), (edges.mean(0), edges.std(0)))
+    ends = torch.tensor([[2, 3], [0, 0], [2, 0]])
+    torch.testing.assert_close(layer.responses(x.flatten(0, 1), ends).T, edges[:, *ends.T])
 
 
 @pytest.mark.parametrize("basis", BASES)
@@ -73,10 +81,11 @@ def test_the_wider_dtype_wins():
     assert kan.bfloat16()(x.bfloat16()).dtype == torch.bfloat16
 
 
-def test_nan_stays_in_its_own_row():
-    x = torch.randn(20, 3)
+@pytest.mark.parametrize("hidden", [4, 64])
+def test_nan_stays_in_its_own_row(hidden):
+    x = torch.randn(99, 3)
     x[4, 1] = torch.nan
-    assert KAN([3, 4, 2])(x).isnan().any(1).nonzero().tolist() == [[4]]
+    assert KAN([3, hidden, 2])(x).isnan().any(1).nonzero().tolist() == [[4]]
 
 
 def test_constructors_draw_from_the_seed_and_leave_their_arguments_alone():
@@ -156,6 +165,13 @@ def test_function_transforms_and_other_devices_take_the_torch_path(curvy):
         (lambda: KAN([3, 1])(torch.ones(2, 4)), r"\(\.\.\., 3\), got \(2, 4\)"),
         (lambda: KANLayer(3, 1)(torch.ones(3, 2)), r"\(\.\.\., 3\), got \(3, 2\)"),
         (lambda: KANLayer(0, 1), "in_features"),
+        (lambda: KAN([3, 1], grid_range=2), "grid_range"),
+        (lambda: KAN([3, 1], grid=10**9), "grid must be at most 2,000"),
+        (lambda: KAN([3, 1], k=10**9), "k must be at most 100"),
+        (lambda: KAN([10**12, 1]), r"width\[0\] must be at most 10,000,000"),
+        (lambda: KAN([10**5, 10**5]), "80,000,000,000 coefficients.*narrower"),
+        (lambda: KAN([900, 900]).refine(torch.ones(2, 900), 2000), "smaller grid"),
+        (lambda: KANLayer(2, 1).set_symbolic_edges([SymbolicEdge(0, 1, "x", ())]), "not an edge"),
         (lambda: Penalty(l1=-1), "l1.*-1"),
     ],
 )
