@@ -1,6 +1,7 @@
 """Times qkzoo.kan beside pykan and the dense Cox-de Boor method, forward plus backward.
 
-Usage: python benchmarks/kan_layers.py [layers] [others] [defaults] [penalty] [symbolic] [memory]
+Usage: python benchmarks/kan_layers.py [layers] [others] [defaults] [penalty] [grids] [symbolic]
+[memory]
 """
 
 import contextlib
@@ -132,6 +133,15 @@ def penalty() -> None:
         row(name, "pykan", *times, 5)
 
 
+def grids() -> None:
+    header("Adapting to data (pykan's symbolic branch is off)")
+    for name, kan, x in map(build, [PAPERS[1], ([16, 16, 2], 1024, 50, 3)]):
+        pykan = kan.to_pykan()
+        pykan.symbolic_enabled = False
+        updates = (partial(model.update_grid, x) for model in (pykan, kan))
+        row(name, "pykan, update_grid", *side_by_side(*updates, seconds=SECONDS), 5)
+
+
 def symbolic() -> None:
     torch.manual_seed(0)
     x = 2 * torch.rand(300, 2) - 1
@@ -189,6 +199,7 @@ if __name__ == "__main__":
         "others": partial(layers, OTHERS, "Other shapes"),
         "defaults": defaults,
         "penalty": penalty,
+        "grids": grids,
         "symbolic": symbolic,
         "memory": memory,
     }

@@ -1,6 +1,8 @@
 """Argument checks that the KAN modules share."""
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from numbers import Integral, Real
 
 from torch import Tensor
@@ -23,8 +25,19 @@ def number_between(name: str, value: object, low: float = 0, high: float = math.
     raise ValueError(f"{name} must be a finite number {bounds}, got {value!r}")
 
 
+def interval(name: str, bounds: Iterable[float]) -> tuple[float, float]:
+    """Return ``bounds`` as floats, if they are two in ascending order that float32 can hold."""
+    with suppress(TypeError, ValueError):
+        low, high = map(float, bounds)
+        if -1e30 < low < high < 1e30:
+            return low, high
+    raise ValueError(f"{name} must be (low, high), finite and with low < high, got {bounds!r}")
+
+
 def check_features(x: Tensor, features: int) -> None:
     """Refuse an input whose last axis is not ``features`` long."""
+    if not isinstance(x, Tensor):
+        raise ValueError(f"x must be a tensor, got {type(x).__name__}; use torch.as_tensor")
     if x.ndim == 0 or x.shape[-1] != features:
         raise ValueError(f"x must have shape (..., {features}), got {tuple(x.shape)}")
 

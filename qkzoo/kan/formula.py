@@ -137,7 +137,9 @@ class Formula:
 
 
 def _numbers(name: str, values: Tensor | None, count: int, default: int) -> list[float]:
-    numbers: list[float] = [default] * count if values is None else values.flatten().tolist()
+    if values is None:
+        return [default] * count
+    numbers: list[float] = torch.as_tensor(values, dtype=torch.float64).flatten().tolist()
     if len(numbers) != count:
         raise ValueError(f"{name} must have {count} entries, one a column, got {len(numbers)}")
     return numbers

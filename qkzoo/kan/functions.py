@@ -145,7 +145,8 @@ class SymbolicEdges(nn.Module):
         """
         a, b, c, d = self.affine[chosen].to(columns.dtype).split(1, 1)
         x = columns.index_select(0, self.ends.to(columns.device)[chosen, 0])
-        return c * FUNCTIONS[self.function].torch(a * x + b) + d
+        edges: Tensor = c * FUNCTIONS[self.function].torch(a * x + b) + d
+        return edges
 
     def get_extra_state(self) -> Tensor:
         return self.ends

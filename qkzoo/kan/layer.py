@@ -1,7 +1,6 @@
 """The KAN layer: a learned function on every edge, summed at each output."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping, Sized
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, cast, get_args
 
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from qkzoo.kan import grids
 from qkzoo.kan.bases import bspline, chebyshev, sine
-from qkzoo.kan.checks import check_features, number_between, sample_rows, whole_number
+from qkzoo.kan.checks import check_features, interval, number_between, sample_rows, whole_number
 from qkzoo.kan.edges import Weights, batch_std, edge_moments, features, full_precision
 from qkzoo.kan.functions import SymbolicEdges
 from qkzoo.kan.fused import can_fuse, fused_edge_moments, fused_outputs
@@ -86,13 +85,11 @@ class KANLayer(nn.Module):
         noise = number_between("noise_scale", noise_scale) / grid
         if basis not in get_args(Basis):
             raise ValueError(f"basis must be one of {', '.join(get_args(Basis))}, got {basis!r}")
-        is_pair = isinstance(grid_range, Sized) and len(grid_range) == 2
-        if not (is_pair and -math.inf < grid_range[0] < grid_range[1] < math.inf):
-            raise ValueError(f"grid_range must be (low, high) with low < high, got {grid_range!r}")
+        low, high = interval("grid_range", grid_range)
 
         knots, terms = torch.empty(inputs, 0), grid + 1
         if basis == "bspline":
-            inner = torch.linspace(*grid_range, grid + 1).expand(inputs, -1)
+            inner = torch.linspace(low, high, grid + 1).expand(inputs, -1)
             knots, terms = grids.extend(inner, self.k), grid + self.k
         scale = inputs**-0.5
         self.coef = nn.Parameter(noise * (torch.rand(inputs, terms, outputs) - 0.5))
@@ -128,6 +125,8 @@ class KANLayer(nn.Module):
 
     def forward_with_penalty(self, x: Tensor, penalty: Penalty) -> tuple[Tensor, Tensor]:
         """Return the output and the regulariser's value, to be added to the loss."""
+        if not isinstance(penalty, Penalty):
+            raise ValueError(f"penalty must be a Penalty, as Penalty(l1=1e-3), got {penalty!r}")
         y, value = self._run(x, penalty)
         return y, value
 
@@ -153,13 +152,12 @@ class KANLayer(nn.Module):
         """
         x, knots, weights = self._operands(x)
         sources, targets = ends.to(x.device).unbind(1)
-        inputs, counts = sources.unique_consecutive(return_counts=True)
-        blocks = weights.folded()[sources, :, targets].split(counts.tolist())
-        curves = []
+        edges, folded = x.new_zeros(len(ends), len(x)), weights.folded()
         with full_precision(x):
-            for i, block in zip(inputs.split(1), blocks, strict=True):
-                curves.append(block @ features(x[:, i], self._basis(x[:, i], knots[i]))[:, 0].T)
-        edges = torch.cat(curves)
+            for i in sources[weights.mask[sources, targets] != 0].unique().tolist():
+                column, leaving = x[:, i : i + 1], sources == i
+                values = features(column, self._basis(column, knots[i : i + 1]))[:, 0]
+                edges[leaving] = folded[i].T[targets[leaving]] @ values.T
         rows = torch.full(self.mask.shape, -1, device=x.device)
         rows[sources, targets] = torch.arange(len(ends), device=x.device)
         for group in self._groups():

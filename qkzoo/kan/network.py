@@ -151,7 +151,7 @@ class KAN(nn.Module):
         """Replace curves by c f(a x + b) + d, whose four numbers can then be trained.
 
         Args:
-            x: Training inputs.
+            x: Training inputs. Beyond 2,048, weighted quantiles stand for them.
             functions: The names that f is chosen from; by default all of ``FUNCTIONS``.
             min_r2: An edge that no function fits this well keeps its curve.
             simplicity: From 0 for the closest fit, to 1 for the simplest that reaches ``min_r2``.
@@ -197,7 +197,7 @@ class KAN(nn.Module):
         return columns >= self.in_features if self.accepts_wider else columns == self.in_features
 
     def _select(self, x: Tensor) -> Tensor:
-        if not (x.ndim and self._takes(x.shape[-1])):
+        if not (isinstance(x, Tensor) and x.ndim and self._takes(x.shape[-1])):
             check_features(x, self.in_features)
         if self.columns.numel() == x.shape[-1]:
             return x
@@ -238,7 +238,8 @@ def _parse_width(
         arities = mult_arity[index] if isinstance(mult_arity, Sequence) else [mult_arity] * products
         if not isinstance(arities, Sequence) or len(arities) != products:
             raise ValueError(f"mult_arity[{index}] must list {products} arities, got {arities!r}")
-        levels.append([1] * sums + [whole_number("mult_arity", arity, 2) for arity in arities])
+        checked = {arity: whole_number("mult_arity", arity, 2) for arity in set(arities)}
+        levels.append([1] * sums + [checked[arity] for arity in arities])
     return levels
 
 

@@ -172,6 +172,9 @@ def test_function_transforms_and_other_devices_take_the_torch_path(curvy):
         (lambda: KAN([10**5, 10**5]), "80,000,000,000 coefficients.*narrower"),
         (lambda: KAN([900, 900]).refine(torch.ones(2, 900), 2000), "smaller grid"),
         (lambda: KANLayer(2, 1).set_symbolic_edges([SymbolicEdge(0, 1, "x", ())]), "not an edge"),
+        (lambda: KAN([3, 1], grid_range=("a", "b")), "grid_range"),
+        (lambda: KAN([3, 1])(torch.ones(2, 3).numpy()), "x must be a tensor, got ndarray"),
+        (lambda: KAN([3, 1]).forward_with_penalty(torch.ones(2, 3), 0.1), "must be a Penalty"),
         (lambda: Penalty(l1=-1), "l1.*-1"),
     ],
 )
