@@ -18,13 +18,16 @@ _MAX_DEGREE = 10  # The kernels unroll k^2 steps, which would take long to compi
 
 
 def can_fuse(x: Tensor, knots: Tensor, k: int) -> bool:
-    """Whether these are ordinary CPU tensors, and nothing is tracing or transforming the call."""
+    """Whether the kernels can take this call."""
+    return is_plain(x) and knots.is_cpu and k <= _MAX_DEGREE
+
+
+def is_plain(x: Tensor) -> bool:
+    """Whether x is an ordinary CPU tensor, and nothing is tracing or transforming the call."""
     return (
         not torch.compiler.is_compiling()
-        and k <= _MAX_DEGREE
         and type(x) is Tensor
         and x.is_cpu
-        and knots.is_cpu
         and not torch._C._is_tracing()
         and not torch._C._are_functorch_transforms_active()
         and not torch._C._len_torch_dispatch_stack()

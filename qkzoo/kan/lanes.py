@@ -2,7 +2,8 @@
 
 A layer often has 1 to 30 outputs, and on loops that short LLVM's own vectoriser spends its time
 on alias checks and remainders. ``Lanes`` holds ``WIDTH`` floats and has ``+ - * /`` and ``>=``
-(which gives 1.0 or 0.0), also with a scalar on the right. It compiles for any CPU.
+(which gives 1.0 or 0.0), also with a scalar on the right. It compiles for any CPU. ``loader`` and
+``splatter`` give vectors of other widths, for those operators and ``store``.
 
 Arrays are two-dimensional and C-contiguous, and no index is checked.
 """
@@ -26,22 +27,22 @@ _FUSE = ("contract",)  # Lets LLVM fuse a multiplication with an addition.
 
 
 class Lanes(types.Type):
-    """The numba type of ``WIDTH`` floats."""
+    """The numba type of a vector of floats."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
 def _vector(builder: Any, scalars: list[Any]) -> Any:
-    vector = ir.Constant(ir.VectorType(scalars[0].type, WIDTH), None)
+    vector = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), None)
     for lane, scalar in enumerate(scalars):
         vector = builder.insert_element(vector, scalar, _INT32(lane))
     return vector
@@ -54,27 +55,42 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(array.data, [builder.add(start, args[2])])
 
 
-@intrinsic
-def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """Read array[row, column : column + WIDTH]."""
+def loader(width: int) -> Any:
+    """Return a function that reads array[row, column : column + width]."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         address = _address(context, builder, signature, args)
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
 
-    return Lanes(array.dtype)(array, types.intp, types.intp), build
+    @intrinsic
+    def load(_: Any, array: Any, row: Any, column: Any) -> Any:
+        return Lanes(array.dtype, width)(array, types.intp, types.intp), build
+
+    return load
+
+
+def splatter(width: int) -> Any:
+    """Return a function that copies a float into each of ``width`` lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _vector(builder, [args[0]] * width)
+
+    return intrinsic(lambda _, scalar: (Lanes(scalar, width)(scalar), build))
+
+
+load, splat = loader(WIDTH), splatter(WIDTH)
 
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """Write array[row, column : column + WIDTH]."""
+    """Write the lanes from array[row, column] on."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
         builder.store(args[3], builder.bitcast(address, args[3].type.as_pointer()), align=4)
 
-    return types.void(array, types.intp, types.intp, Lanes(array.dtype)), build
+    return types.void(array, types.intp, types.intp, Lanes(array.dtype, lanes.width)), build
 
 
 @intrinsic
@@ -100,12 +116,6 @@ def gather(_: Any, array: Any, row: Any, column: Any, offsets: Any) -> Any:
         return _vector(builder, [builder.load(builder.gep(address, [step])) for step in lanes])
 
     return Lanes(array.dtype)(array, types.intp, types.intp, offsets), build
-
-
-@intrinsic
-def splat(_: Any, scalar: Any) -> Any:
-    """Copy a float into every lane."""
-    return Lanes(scalar)(scalar), lambda _, builder, __, args: _vector(builder, [args[0]] * WIDTH)
 
 
 @intrinsic
@@ -167,7 +177,7 @@ def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            other = args[1] if right == left else _vector(builder, [args[1]] * WIDTH)
+            other = args[1] if right == left else _vector(builder, [args[1]] * left.width)
             return emit(builder, args[0], other)
 
         return left(left, left if right == left else left.dtype), build

@@ -1,15 +1,21 @@
 """Several backbones of one architecture, each with its own image and its own weights."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from qkzoo.kan.checks import whole_number
 from qkzoo.layers.backbones.catalogue import create, unfit
 from qkzoo.layers.backbones.layers import is_single_value
 from qkzoo.layers.backbones.stacking import stack
+
+MOST_BACKBONES = 1024
+MOST_VALUES = 1 << 26  # of one image: 4096 x 4096 pixels in four channels
 
 
 class Backbones(nn.Module):
@@ -34,10 +40,11 @@ class Backbones(nn.Module):
     ) -> None:
         super().__init__()
         shape = tuple(input_shape)
-        if count < 1:
-            raise ValueError(f"count is {count}; there must be at least one backbone")
-        if len(shape) != 3 or min(shape) < 1:
+        count = whole_number("count", count, 1, MOST_BACKBONES)
+        if len(shape) != 3 or not all(isinstance(n, Integral) and int(n) >= 1 for n in shape):
             raise ValueError(f"input_shape is {shape}; backbones take (channels, height, width)")
+        if math.prod(shape) > MOST_VALUES:
+            raise ValueError(f"input_shape is {shape}; resize to at most {MOST_VALUES:,} values")
         if isinstance(name, str):
             members = create(name, count, shape, pretrained)
         else:
@@ -78,6 +85,8 @@ class Backbones(nn.Module):
         if images.ndim != 5 or images.shape[1:3] != (self.count, self.channels):
             expected = f"(B, {self.count}, {self.channels}, H, W)"
             raise ValueError(f"expected images of shape {expected}, received {tuple(images.shape)}")
+        if not images.is_floating_point():
+            raise ValueError(f"images are {images.dtype}; pass floats, such as images / 255")
         return images
 
     def _run(self, x: Tensor, method: Callable[[Any], Callable[[Tensor], Tensor]]) -> Tensor:

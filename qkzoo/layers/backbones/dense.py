@@ -16,6 +16,8 @@ from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients
 from qkzoo.layers.backbones.windows import Sweep, bands
 
+Plan = tuple[Array, Array, int, Array]  # ``bands``' runs and bounds, their width, and the taps
+
 BAND_VALUES = 1 << 16  # what a band's patches and outputs may hold, to stay in a core's cache
 BAND_WIDTHS = 4 * LANES, 64 * LANES  # least and most
 BLOCK_ROWS = 32, 256  # of patches in one task of the backward pass: least worth a thread, and most
@@ -47,7 +49,7 @@ class DenseConvolution:
         plan = *bands(self.sweep, x.shape[3], width), width, self.sweep.taps
         inputs = self._grouped(x), weight.reshape(shape), self._grouped(dy)
         gradients = self._grouped(dx), dweight.reshape(shape)
-        _backward(*inputs, *gradients, *plan, min(shape[2], self._blocks(rows)), needed)
+        _backward(*inputs, *gradients, plan, min(shape[2], self._blocks(rows)), needed)
         return dx if needed[0] else None, dweight if needed[1] else None
 
     def _grouped(self, maps: Array) -> Array:
@@ -83,10 +85,7 @@ def _backward(
     dy: Array,
     dx: Array,
     dw: Array,
-    runs: Array,
-    bounds: Array,
-    width: int,
-    taps: Array,
+    plan: Plan,
     blocks: int,
     needed: tuple[bool, bool],
 ) -> None:
@@ -96,11 +95,9 @@ def _backward(
         group, block = divmod(np.int64(task), blocks)
         first, last = block * x.shape[1] // blocks, (block + 1) * x.shape[1] // blocks
         if needs_dw:
-            patches = x[group, first:last], runs, bounds, width
-            _weight_gradient(*patches, dy[group], taps, first, dw[group])
+            _weight_gradient(x[group, first:last], plan, dy[group], first, dw[group])
         if needs_dx:
-            patches = dx[group, first:last], runs, bounds, width
-            _input_gradient(*patches, dy[group], taps, first, w[group])
+            _input_gradient(dx[group, first:last], plan, dy[group], first, w[group])
 
 
 @compiled
@@ -120,10 +117,9 @@ def _forward_bands(
 
 
 @compiled
-def _weight_gradient(
-    x: Array, runs: Array, bounds: Array, width: int, dy: Array, taps: Array, first: int, dw: Array
-) -> None:
+def _weight_gradient(x: Array, plan: Plan, dy: Array, first: int, dw: Array) -> None:
     """Fill (outputs, inputs, kernel) dw for x's channels, which start at input ``first``."""
+    runs, bounds, width, taps = plan
     rows, outputs = len(x) * len(taps), len(dy)
     patches, total = workspace(rows, width), workspace(rows, outputs)
     upstream = workspace(width, outputs)
@@ -143,10 +139,9 @@ def _weight_gradient(
 
 
 @compiled
-def _input_gradient(
-    dx: Array, runs: Array, bounds: Array, width: int, dy: Array, taps: Array, first: int, w: Array
-) -> None:
+def _input_gradient(dx: Array, plan: Plan, dy: Array, first: int, w: Array) -> None:
     """Fill dx, whose channels start at input ``first`` of (outputs, inputs, kernel) w."""
+    runs, bounds, width, taps = plan
     rows, outputs = len(dx) * len(taps), len(dy)
     patches, filters = workspace(rows, width), workspace(rows, outputs)
     upstream = workspace(outputs, width)

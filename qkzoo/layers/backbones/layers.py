@@ -13,7 +13,8 @@ from qkzoo.layers.backbones.normalisation import ACTIVATIONS, IDENTITY, NormActi
 from qkzoo.layers.backbones.operation import Operation, kernels_apply, run
 from qkzoo.layers.backbones.pointwise import PointwiseConvolution
 from qkzoo.layers.backbones.pooling import MaxPooling
-from qkzoo.layers.backbones.windows import Pair, Sweep, Window, sweep
+from qkzoo.layers.backbones.strides import with_long_runs
+from qkzoo.layers.backbones.windows import Pair, Window, sweep
 
 
 class StackedConv(nn.Conv2d):
@@ -47,8 +48,8 @@ class StackedConv(nn.Conv2d):
         if self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0):
             return PointwiseConvolution(self.groups)
         if self.groups == self.in_channels == self.out_channels:
-            return DepthwiseConvolution(_sweep(self, x))
-        return DenseConvolution(self.groups, _sweep(self, x))
+            return with_long_runs(DepthwiseConvolution, _window(self, x), len(x))
+        return DenseConvolution(self.groups, sweep(_window(self, x)))
 
 
 class StackedNorm(nn.Module):
@@ -83,7 +84,10 @@ class StackedMaxPool(nn.MaxPool2d):
         super().__init__(kernel, stride, padding, dilation)
 
     def forward(self, x: Tensor) -> Tensor:
-        return run(MaxPooling(_sweep(self, x)), x) if kernels_apply(x) else super().forward(x)
+        if kernels_apply(x):
+            return run(with_long_runs(MaxPooling, _window(self, x), len(x)), x)
+        pooled: Tensor = super().forward(x)
+        return pooled
 
 
 def is_single_value(x: Tensor) -> bool:
@@ -114,9 +118,9 @@ def _concatenate(members: Sequence[nn.Module], into: nn.Module) -> None:
         setattr(into, name, nn.Parameter(joined, first.requires_grad) if is_parameter else joined)
 
 
-def _sweep(layer: Any, x: Tensor) -> Sweep:
+def _window(layer: Any, x: Tensor) -> Window:
     size = x.shape[2], x.shape[3]
-    return sweep(Window(size, layer.kernel_size, layer.stride, layer.padding, layer.dilation))
+    return Window(size, layer.kernel_size, layer.stride, layer.padding, layer.dilation)
 
 
 def _pair(value: int | str | Sequence[int]) -> Pair:

@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
-from torch.jit._trace import is_tracing
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from qkzoo.jit import Kernel, compiled
+from qkzoo.kan.fused import is_plain
 from qkzoo.layers.backbones.memory import Array, empty
 
 Gradients = tuple[Array | None, ...]
@@ -38,16 +37,14 @@ class Operation(Protocol):
 
 def kernels_apply(x: Tensor, weight: Tensor | None = None) -> bool:
     """Whether this is float32 on the CPU, and no tracer needs to see what happens to it."""
-    if torch.compiler.is_compiling() or is_tracing() or is_in_torch_dispatch_mode():
-        return False
     single = x.dtype == torch.float32 and (weight is None or weight.dtype == torch.float32)
-    return single and x.is_cpu and x.numel() > 0
+    return single and is_plain(x) and x.numel() > 0
 
 
 def run(operation: Operation, x: Tensor, *parameters: Tensor) -> Tensor:
     if not torch.is_grad_enabled():
         return _tensor(operation.forward(_maps(x), *map(_array, parameters)))
-    y: Tensor = _Differentiable.apply(operation, x, *parameters)
+    y: Tensor = _apply(operation, x, *parameters)
     return y
 
 
@@ -78,6 +75,10 @@ class _Differentiable(torch.autograd.Function):
         dx, *others = ctx.operation.backward(ctx.needs_input_grad[1:], *arrays)
         dparameters = (None if array is None else torch.from_numpy(array) for array in others)
         return None, None if dx is None else _tensor(dx), *dparameters
+
+
+# Function.apply only adds support for torch.func, which kernels_apply has ruled out, and is slow.
+_apply = super(torch.autograd.Function, _Differentiable).apply
 
 
 def _array(parameter: Tensor) -> Array:

@@ -19,6 +19,7 @@ class Window(NamedTuple):
     stride: Pair
     padding: Pair
     dilation: Pair
+    sorted_columns: bool = False  # whether the maps' columns are stored in ``column_order``
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,9 @@ def sweep(window: Window) -> Sweep:
     if not (rows.size and columns.size):
         raise RuntimeError(f"a {window.kernel} window does not fit a map of {window.size}")
     output_size = rows.shape[1], columns.shape[1]
+    if window.sorted_columns:
+        places = column_order(window.size[1], window.stride[1]).argsort()
+        columns = np.where(columns < 0, -1, places[columns])
     rows, columns = rows[:, None, :, None], columns[None, :, None, :]
     sources = np.where((rows < 0) | (columns < 0), -1, rows * window.size[1] + columns)
     sources = sources.reshape(-1, output_size[0] * output_size[1])
@@ -79,6 +83,11 @@ def bands(sweep: Sweep, batch: int, width: int) -> tuple[Array, Array]:
     order = np.lexsort((tap, band))
     count = -(-sweep.sources.shape[1] * batch // width)
     return pieces[order].astype(np.uint64), np.searchsorted(band[order], np.arange(count + 1))
+
+
+def column_order(width: int, stride: int) -> Array:
+    """Return the columns, sorted by their remainder: 0, 2, 4, ..., 1, 3, 5, ... for stride 2."""
+    return np.argsort(np.arange(width) % stride, kind="stable")
 
 
 def _positions(window: Window, axis: int) -> Array:

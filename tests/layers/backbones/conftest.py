@@ -22,8 +22,19 @@ def check_against_loop():
 
     def check(members, shape, batch, *, training=True, dtype=torch.float32, deep=False):
         tolerance = 1e-9 if dtype == torch.float64 else 2e-4 if deep else 2e-5
-        # In a deep network some unit rounds to the other side of a kink, and its slope jumps.
-        slope_tolerance = 3e-2 if deep else tolerance
+        # Now and then a unit of a deep network rounds to the other side of a kink, in torch too,
+        # and its slope jumps. That passes with the next draw, and a wrong gradient does not.
+        for _ in range(3 if deep else 1):
+            drawn = copy.deepcopy(members)
+            backbones, error = compare(drawn, shape, batch, training, dtype, tolerance)
+            assert error <= 3e-2
+            if error <= tolerance:
+                break
+        assert error <= tolerance
+        return backbones
+
+    def compare(members, shape, batch, training, dtype, tolerance):
+        """Check the outputs and the statistics, and return the largest error of a gradient."""
         loop = nn.ModuleList(members).to(dtype).train(training)
         for norm in (layer for layer in loop.modules() if isinstance(layer, nn.BatchNorm2d)):
             for tensor in (norm.weight, norm.running_var):
@@ -41,24 +52,23 @@ def check_against_loop():
         features.backward(upstream)
         expected.backward(upstream.double())
 
-        def assert_close(actual, wanted, tolerance=tolerance, floor=0.0):
+        def error(actual, wanted, floor=0.0):
             assert actual.shape == wanted.shape
-            assert (actual - wanted).double().norm() <= tolerance * (wanted.double().norm() + floor)
+            return (actual - wanted).double().norm() / (wanted.double().norm() + floor + 1e-300)
 
-        assert_close(features, expected)
-        assert_close(images.grad, exact.grad, slope_tolerance)
+        assert error(features, expected) <= tolerance
         state = backbones.state_dict()
         assert list(state) == [f"networks.{key}" for key in loop.state_dict()]
         for actual, wanted in zip(state.values(), loop.state_dict().values(), strict=True):
-            assert_close(actual, wanted)
+            assert error(actual, wanted) <= tolerance
         shares = zip(*(member.parameters() for member in loop), strict=True)
         wanted = [torch.cat([share.grad for share in peers]) for peers in shares]
         if not backbones.stacked:
             wanted = [parameter.grad for parameter in loop.parameters()]
         # A bias before a BatchNorm has a true gradient of zero, so only rounding to compare.
         floor = 0.1 * max((gradient.norm() for gradient in wanted), default=0)
-        for parameter, gradient in zip(backbones.parameters(), wanted, strict=True):
-            assert_close(parameter.grad, gradient, slope_tolerance, floor)
-        return backbones
+        pairs = zip(backbones.parameters(), wanted, strict=True)
+        errors = [error(parameter.grad, gradient, floor) for parameter, gradient in pairs]
+        return backbones, torch.stack([error(images.grad, exact.grad), *errors]).max()
 
     return check

@@ -153,3 +153,14 @@ def test_a_transformer_has_no_feature_maps():
 def test_images_of_the_wrong_shape_are_refused(backbones, shape):
     with pytest.raises(ValueError, match=r"expected images of shape \(B, 2, 1, H, W\)"):
         backbones(torch.rand(shape))
+
+
+def test_whole_numbered_images_are_refused(backbones, images):
+    with pytest.raises(ValueError, match=r"torch\.uint8; pass floats"):
+        backbones(images.byte())
+
+
+def test_function_transforms_take_the_torch_path(backbones, images):
+    backbones.eval()
+    (expected,) = torch.autograd.grad(backbones(images.requires_grad_()).sum(), images)
+    torch.testing.assert_close(torch.func.grad(lambda x: backbones(x).sum())(images), expected)

@@ -33,6 +33,13 @@ def test_convolutions_of_any_geometry_match_torch(check_against_loop, seed):
     assert check_against_loop(layers, (groups * inputs, *size), batch).stacked
 
 
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 2, 1), (5, 3, 2), (2, 2, 0)])
+@pytest.mark.parametrize("batch", [1, 3])
+def test_strides_over_wide_maps_match_torch(check_against_loop, kernel, stride, padding, batch):
+    layers = members(lambda: nn.Conv2d(3, 3, kernel, stride, padding, groups=3))
+    assert check_against_loop(layers, (3, 6, 53), batch).stacked
+
+
 def test_a_window_that_only_meets_padding_gives_its_bias(check_against_loop):
     layers = members(lambda: nn.Conv2d(2, 3, 1, stride=2, padding=1))
     assert check_against_loop(layers, (2, 1, 1), 4).stacked
@@ -84,9 +91,10 @@ def test_conversion_to_sync_batch_norm_keeps_the_activation():
 
 
 @pytest.mark.parametrize("window", [(2,), (3, 2, 1), (3, 1, 1), (2, 1, 0, 2), ((3, 2), (1, 2))])
-def test_max_pooling_matches_torch_and_breaks_ties_as_it_does(window):
+@pytest.mark.parametrize("batch", [5, 37])
+def test_max_pooling_matches_torch_and_breaks_ties_as_it_does(window, batch):
     backbones = Backbones.from_modules(members(lambda: nn.MaxPool2d(*window)), (2, 7, 9))
-    images = torch.randint(-3, 0, (37, 2, 2, 7, 9)).float().requires_grad_()
+    images = torch.randint(-3, 0, (batch, 2, 2, 7, 9)).float().requires_grad_()
     actual = backbones(images)
     expected = nn.MaxPool2d(*window)(images.flatten(1, 2)).flatten(1)
     assert torch.equal(actual, expected)
