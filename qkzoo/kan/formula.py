@@ -67,8 +67,8 @@ class Formula:
             raise ValueError(f"names must all differ, got {names!r:.200}")
         symbols = tuple(map(sympy.Symbol, names))
         means, stds = _numbers("mean", mean, len(names), 0), _numbers("std", std, len(names), 1)
-        if 0 in (stds[i] for i in kan.columns.tolist()):
-            raise ValueError(f"std is 0 for column {stds.index(0)}; give a constant column 1")
+        if constant := [i for i in kan.columns.tolist() if stds[i] == 0]:
+            raise ValueError(f"std is 0 for column {constant[0]}; give a constant column 1")
         level = [(symbols[i] - means[i]) / stds[i] for i in kan.columns.tolist()]
 
         letter = "h"

@@ -159,16 +159,27 @@ def _pair_up(basis: Array, count: int, waiting: Array, pairs: Array) -> int:
 
 
 @_helper
+def _fetch(
+    a: int, b: int, basis: Array, terms: Terms, start: int, left: Any, right: Any
+) -> tuple[int, Any, Any]:
+    """Put a pair's basis values in registers. Return its row of the table, and its two of y.
+
+    A lone sample's row of y comes twice, so the second result must be stored before the first.
+    """
+    for j in range(len(terms)):
+        left[j], right[j] = splat(basis[j, a]), splat(basis[j, b])
+    row = int(basis[2 * len(terms), a])
+    return row, start + np.intp(a), start + np.intp(a if b == _TILE else b)
+
+
+@_helper
 def _forward_pairs(
     pairs: Array, found: int, table: Array, basis: Array, terms: Terms, start: int, y: Array
 ) -> None:
     left, right, silu = registers(y, terms), registers(y, terms), len(terms) - 1
     for pair in range(found):
         a, b = pairs[pair, 0], pairs[pair, 1]
-        row = int(basis[2 * len(terms), a])
-        for j in range(len(terms)):
-            left[j], right[j] = splat(basis[j, a]), splat(basis[j, b])
-        first, second = start + np.intp(a), start + np.intp(a if b == _TILE else b)
+        row, first, second = _fetch(a, b, basis, terms, start, left, right)
         for vector in range(y.shape[1] // WIDTH):
             o = vector * WIDTH
             one, other = load(y, first, o), load(y, second, o)
@@ -196,10 +207,7 @@ def _backward_pairs(
     zero = splat(table.dtype.type(0))
     for pair in range(found):
         a, b = pairs[pair, 0], pairs[pair, 1]
-        row = int(basis[2 * len(terms), a])
-        for j in range(len(terms)):
-            left[j], right[j] = splat(basis[j, a]), splat(basis[j, b])
-        first, second = start + np.intp(a), start + np.intp(a if b == _TILE else b)
+        row, first, second = _fetch(a, b, basis, terms, start, left, right)
         for vector in range(grad_y.shape[1] // WIDTH):
             o = vector * WIDTH
             one, other = load(grad_y, first, o), load(grad_y, second, o)
