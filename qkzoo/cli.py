@@ -12,7 +12,7 @@ from typing import Any
 
 from qkzoo import __version__
 from qkzoo.configs import recipes, summary, sweeps
-from qkzoo.errors import one_line, wants_tracebacks
+from qkzoo.errors import is_users, one_line, wants_tracebacks
 
 # Each is the module of its name in qkzoo.commands.
 COMMANDS = {
@@ -28,8 +28,6 @@ COMMANDS = {
     "export": "write a checkpoint as ONNX, LiteRT or OpenQASM, and check the file",
     "profile": "measure a checkpoint's size, latency and memory",
 }
-# What bad input raises. Anything else is a fault of ours, and keeps its traceback.
-_USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, argparse.ArgumentError)
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -59,8 +57,8 @@ def main(args: Sequence[str] | None = None) -> int:
         if is_process and not wants_tracebacks():  # Lightning has just set a format of its own.
             warnings.formatwarning = _warning_line
         run(args[1:])
-    except _USER_ERRORS as error:
-        if wants_tracebacks():
+    except Exception as error:
+        if wants_tracebacks() or not is_users(error):
             raise
         print(f"qkzoo: error: {one_line(error)}", file=sys.stderr)
         return 1

@@ -100,6 +100,8 @@ def test_options_and_stages_reach_into_a_models_mappings():
         ("--model.backbone lcnet050", "lcnet_050"),
         ("--loss.class_weights [1,2]", "needs 3 positive numbers"),
         ("--trainer.max_epochs many", "max_epochs"),
+        ("--model CNN --model.hidden 1000000000000", "can't allocate memory"),
+        ("--model CKAN --model.channels [40000]", "the limit is 524,288"),
         ("--patience 0", "patience must be at least 1"),
         ("--optimizer.lr -1", "learning rate"),
     ],

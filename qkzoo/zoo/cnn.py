@@ -14,6 +14,7 @@ from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier
 
 Head = Literal["kan", "mlp"]
+MAX_FLAT = 2**19  # values in the last maps; a head on so many has about 100 million parameters
 
 
 class CNN(Classifier):
@@ -40,7 +41,7 @@ class CNN(Classifier):
         self.standardize = Standardize((shape[0], 1, 1))
         self.convolutions = Convolutions(shape, channels, dropout=dropout)
         self.head = nn.Sequential(
-            nn.Linear(math.prod(self.convolutions.output_shape), hidden),
+            nn.Linear(_flat_size(self.convolutions), hidden),
             nn.ReLU(),
             nn.Linear(hidden, num_classes),
         )
@@ -79,7 +80,7 @@ class CKAN(Classifier):
         shape = self.image_shape()
         self.standardize = Standardize((shape[0], 1, 1))
         self.convolutions = Convolutions(shape, channels, nn.SELU, norm, dropout)
-        features = math.prod(self.convolutions.output_shape)
+        features = _flat_size(self.convolutions)
         self.head = build_head(head, features, hidden, num_classes, grid)
 
     def features(self, images: Tensor) -> Tensor:
@@ -104,3 +105,12 @@ def build_head(
     if min(hidden, default=1) < 1:
         raise ValueError(f"hidden must list positive widths, as [32], not {hidden}")
     return kan_or_mlp([inputs, *hidden, outputs], grid, (-1.0, 1.0), splines=head == "kan")
+
+
+def _flat_size(convolutions: Convolutions) -> int:
+    if (size := math.prod(convolutions.output_shape)) > MAX_FLAT:
+        raise ValueError(
+            f"images this large leave {size:,} values for the head, and the limit is {MAX_FLAT:,}; "
+            "lower --data.size, add entries to --model.channels, or use CNNKAN, which pools"
+        )
+    return size

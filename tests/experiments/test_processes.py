@@ -64,6 +64,7 @@ def test_every_model_trains_under_torchrun_and_scores_as_on_one_device(qkzoo, sh
         [
             *(f"fit --config {recipe} {short} --out {run}" for recipe, run in runs.items()),
             f"fit --config digits/baseline {outside} {short} --out odd",
+            f"compare digits/baseline Logistic --data.folds 2 --data.repeats 1 {short} --out study",
             "test --ckpt_path odd/best.ckpt --out test-2",
             f"predict --ckpt_path odd/best.ckpt --input {shapes} --out predict-2.csv",
         ]
@@ -73,6 +74,9 @@ def test_every_model_trains_under_torchrun_and_scores_as_on_one_device(qkzoo, sh
         qkzoo(f"test --ckpt_path {run}/best.ckpt --out {run}-1")
         losses = [qkzoo.metrics(out)["test"]["loss"] for out in (run, f"{run}-1")]
         assert losses[0] == pytest.approx(losses[1], rel=1e-4), run
+    for model in ("digits-baseline", "logistic"):
+        folds = qkzoo.metrics(f"study/{model}")["folds"]
+        assert [fold["test"]["samples"] for fold in folds] == [899, 898]
     qkzoo("test --ckpt_path odd/best.ckpt --out test-1")
     qkzoo(f"predict --ckpt_path odd/best.ckpt --input {shapes} --out predict-1.csv")
     assert_same_tables("test-1/predictions.csv", "test-2/predictions.csv")
@@ -98,7 +102,7 @@ def test_a_staged_cv_outlives_every_signal(qkzoo, tiny):
             assert process.poll() is None
             time.sleep(0.005)
         process.send_signal(number)
-        assert process.wait() != 0
+        assert process.wait() in (128 + number, -number)
         assert not Path("cut/metrics.json").exists()
     qkzoo(f"{line} --out cut --resume")
     qkzoo(f"{line} --out whole")

@@ -61,3 +61,13 @@ def test_a_checkpoint_from_a_plain_trainer_restores_the_model(kind, images):
     restored = zoo.load("model.ckpt")
     assert not restored.training
     torch.testing.assert_close(restored(images), model.eval()(images))
+
+
+def test_mixed_precision_trains_and_stays_close(kind, images):
+    model = kind(input_shape=SHAPE, num_classes=3).eval()
+    expected = model(images)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits, loss = model(images), model.train().objective(images, torch.arange(6) % 3)
+    loss.backward()
+    torch.testing.assert_close(logits.float(), expected, atol=0.05, rtol=0.05)
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
