@@ -11,6 +11,7 @@ from qkzoo.quantum.circuit import Array, X, Y, Z
 from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.simd import (
     LANES,
+    Lanes,
     fragment,
     load,
     lowest_bit,
@@ -19,26 +20,30 @@ from qkzoo.quantum.engines.simd import (
     store,
     swap,
 )
-from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Quad
+from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Quad, record
 
 ROW = 2 * LANES
-PART = 1024  # rows that one thread takes at a time; few enough to sum in float32
-
-_FIELDS = ["run", "axis", "origin", "basis", "dimensions", "flip", "lane_flip", "varies"]
-SWEEP = np.dtype([(name, "i8") for name in _FIELDS])
+PART = 2048  # rows that one thread takes at a time; few enough to stay in cache and sum in float32
+TAG = 32  # from this bit up, a row's number may carry that of its part, or its outcome
 PHASES = 4  # the axis of a sweep that does many diagonal gates; ``run`` to ``origin`` are its terms
+
+# A sweep's basis has ``inner`` vectors that stay within a part, and then those that do not.
+SWEEP = record("run axis origin basis inner dimensions flip lane_flip varies")
 TERM = np.dtype([("column", "i8"), ("turns", "f8"), ("read", "i8"), ("signs", "i8")])
-WORD = np.dtype([(name, "i8") for name in ["flip", "lane_flip", "read", "imaginary", "signs"]])
+FAMILY = record("flip lane_flip imaginary span first last")  # of words that flip the same wires
+WORD = record("column read signs")
+MARGINAL = record("column lanes basis stretch")
 
 
 class Sweeps(NamedTuple):
+    stages: Array  # the first sweep of each, and the end of the last
     sweeps: Array
     bases: Array
-    signs: Array  # (patterns, LANES), each sweep's first; a word has one for even rows, one for odd
+    signs: Array  # (2 * LANES + sweeps, LANES)
     terms: Array
+    families: Array
     words: Array
-    outcomes: Array  # (marginals, index bits + 1)
-    sizes: Array  # of the marginals
+    marginals: Array
     rows: int
     amplitudes: int  # of the prepared state
 
@@ -86,10 +91,10 @@ def undo(
 def collect(plan: Sweeps, products: Array, d_products: Array, index: int, slopes: Array) -> None:
     """Turn a sweep's slopes into the gradient of its quaternion: (0, slopes) times itself."""
     sweep = plan.sweeps[index]
-    signs = spread(slopes, load(plan.signs, index * LANES))
+    signs = _signs(plan, index, slopes)
     share = spread(slopes, 1.0 if sweep.flip else 0.5)  # within one row, a pair is met twice
     total = tiles.load_quad(slopes, 0, LANES)
-    for part in range(1, count_parts(plan, index)):
+    for part in range(1, count_parts(plan)):
         other = tiles.load_quad(slopes, part * QUAD, LANES)
         total = tiles.add_scaled(total, other, spread(slopes, 1.0))
     a, b, c = total[X] * signs * signs, total[Y] * signs, total[Z] * signs
@@ -102,25 +107,30 @@ def collect(plan: Sweeps, products: Array, d_products: Array, index: int, slopes
 
 
 @fragment
-def count_parts(plan: Sweeps, index: int) -> int:
-    return max(1, int(1 << plan.sweeps[index].dimensions) // PART)
+def count_parts(plan: Sweeps) -> int:
+    return max(1, plan.rows // PART)
 
 
 @fragment
 def _walk(plan: Sweeps, index: int, part: int) -> tuple[int, int]:
-    """Return the first row of a part of a sweep, and its number of rows."""
+    """Return a sweep's first row in a part, and its number of rows there."""
     sweep = plan.sweeps[index]
-    row = sweep.origin
-    for bit in range(lowest_bit(PART), sweep.dimensions):
-        row ^= plan.bases[sweep.basis + bit] * (part * PART >> bit & 1)
-    return row, min(PART, 1 << sweep.dimensions)
+    row = sweep.origin ^ part << TAG
+    for vector in range(sweep.dimensions - 1, sweep.inner - 1, -1):
+        row = min(row, row ^ plan.bases[sweep.basis + vector])
+    return row, 0 if row >> TAG else 1 << sweep.inner
+
+
+@fragment
+def _signs(plan: Sweeps, index: int, like: Array) -> Lanes:
+    return spread(like, load(plan.signs, (2 * LANES + index) * LANES))
 
 
 @fragment
 def _gate(plan: Sweeps, products: Array, index: int, direction: float) -> Quad:
     """Return each lane's quaternion: the gate, the gate with 0 and 1 exchanged, or nothing."""
     w, x, y, z = tiles.load_quad(products, plan.sweeps[index].run * MATRIX, LANES)
-    signs = spread(products, load(plan.signs, index * LANES))
+    signs = _signs(plan, index, products)
     active, signs = signs * signs, signs * direction
     return w * active + (1.0 - active), x * active * direction, y * signs, z * signs
 

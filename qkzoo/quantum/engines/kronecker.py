@@ -16,7 +16,7 @@ from torch import Tensor
 from qkzoo.quantum.circuit import CNOT, Array, Circuit, Word, X, Y, Z
 from qkzoo.quantum.constant import Constant
 from qkzoo.quantum.engines.runs import Products, Run
-from qkzoo.quantum.engines.sweeps import Turn
+from qkzoo.quantum.engines.turns import Turn
 
 _WIDEST = 4
 # From a quaternion to its 2 x 2 matrix: real part, then imaginary part.

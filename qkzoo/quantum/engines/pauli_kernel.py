@@ -12,12 +12,11 @@ from qkzoo.jit import Kernel, compiled
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.simd import LANES, fragment, load, routine, spread, store
-from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Batch, Factors, Quad, Scratch
+from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Batch, Factors, Quad, Scratch, record
 
 # Sizes count elements, lanes included. A gather has terms, and a product has none.
-_FIELDS = ["before", "after", "terms", "table", "run", "inner", "kept"]
-STEP = np.dtype([(name, "i8") for name in _FIELDS])
-NETWORK = np.dtype([(name, "i8") for name in ["first", "last", "loads", "column", "outputs"]])
+STEP = record("before after terms table run inner kept")
+NETWORK = record("first last loads column outputs")
 
 
 class Steps(NamedTuple):

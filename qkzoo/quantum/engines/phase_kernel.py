@@ -25,7 +25,7 @@ def compute(plan: Sweeps, values: Array, index: int, phases: Array) -> None:
             turns = turns * load(values, term.column * LANES)
         at = term.read * LANES
         store(phases, at, load(phases, at) + (turns - nearest(turns)))
-    _transform(phases, plan.rows * LANES)
+    transform(phases, plan.rows, plan.rows)
 
 
 @routine
@@ -48,7 +48,7 @@ def undo(plan: Sweeps, part: int, phases: Array, state: Array, adjoint: Array) -
 @routine
 def collect(plan: Sweeps, d_values: Array, index: int, phases: Array) -> None:
     sweep = plan.sweeps[index]
-    _transform(phases, plan.rows * LANES)
+    transform(phases, plan.rows, plan.rows)
     for number in range(sweep.run, sweep.origin):
         term = plan.terms[number]
         if term.column >= 0:
@@ -66,16 +66,18 @@ def _shift(state: Array, at: int, cos: Lanes, sin: Lanes) -> tuple[Lanes, Lanes]
 
 
 @routine
-def _transform(phases: Array, size: int) -> None:
-    stride = LANES
-    while 4 * stride <= size:
+def transform(array: Array, rows: int, span: int) -> None:
+    """Apply the Walsh-Hadamard transform to each stretch of ``span`` rows of lanes."""
+    stride, size = LANES, rows * LANES
+    while 4 * stride <= span * LANES:
         for block in range(0, size, 4 * stride):
             for at in range(block, block + stride, LANES):
-                a, b, c, d = tiles.load_quad(phases, at, stride)
+                a, b, c, d = tiles.load_quad(array, at, stride)
                 a, b, c, d = a + b, a - b, c + d, c - d
-                tiles.store_quad(phases, at, stride, (a + c, b + d, a - c, b - d))
+                tiles.store_quad(array, at, stride, (a + c, b + d, a - c, b - d))
         stride *= 4
-    for at in range(0, size - stride, LANES):  # an odd number of bits leaves one
-        a, b = load(phases, at), load(phases, at + stride)
-        store(phases, at, a + b)
-        store(phases, at + stride, a - b)
+    # An odd number of bits leaves one. A span that is less than all rows is a power of 4.
+    for at in range(0, span * LANES - stride, LANES):
+        a, b = load(array, at), load(array, at + stride)
+        store(array, at, a + b)
+        store(array, at + stride, a - b)

@@ -109,9 +109,10 @@ def count_tiles(batch: Batch) -> int:
 
 
 def aligned(rows: int, entries: int, dtype: Any) -> Array:
-    """Return uninitialised memory that starts on a cache line."""
-    precision = torch.float32 if dtype == np.float32 else torch.float64
-    return torch.empty(rows, entries, dtype=precision, device=CPU).numpy()
+    """Return uninitialised memory that starts on a cache line. numpy asks for huge pages."""
+    memory = np.empty(rows * entries + 16, dtype)
+    first = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
+    return memory[first : first + rows * entries].reshape(rows, entries)
 
 
 def affordable(workers: int, each: float) -> int:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from qkzoo.quantum.circuit import Array, Circuit, light_cone
+from qkzoo.quantum.circuit import Array, Circuit, Z, light_cone
 from qkzoo.quantum.engines import statevector_kernel as kernel
 from qkzoo.quantum.engines.gate_kernel import ROW, Sweeps
 from qkzoo.quantum.engines.kronecker import Kronecker
@@ -17,8 +17,9 @@ from qkzoo.quantum.engines.simulator import (
     aligned,
     count_tiles,
 )
-from qkzoo.quantum.engines.sweeps import Turn, fuse, plan_sweeps
+from qkzoo.quantum.engines.sweeps import plan_sweeps
 from qkzoo.quantum.engines.tiles import GAP, Batch
+from qkzoo.quantum.engines.turns import Turn, fuse
 
 _WIDE_QUBITS = 13  # from here on, eight samples overflow a core's cache
 _SHARED_QUBITS = 16  # from here on, one gate is worth sharing between threads
@@ -36,9 +37,10 @@ class StateVector(Simulator):
         self.wires = list(dict.fromkeys([*reversed(circuit.prepared), *used]))
         self.turns = [step for step in self.steps if isinstance(step, Turn)]
         passes = sum((0.4 if t.axis else 0.75) / 2 ** len(t.controls) for t in self.turns)
-        passes += 0.3 * len(circuit.words) + 2 * len(circuit.marginals)
+        families = {tuple(wire for wire, letter in word if letter != Z) for word in circuit.words}
+        passes += 0.5 * len(families) + 0.3 * len(circuit.marginals)
         size = 2.0 ** min(len(self.wires), 500)
-        self.cost = size * passes + 8 * len(self.turns) + 3 * len(gates)
+        self.cost = size * passes + 8 * len(self.turns) + 3 * len(gates) + 4 * self.outputs
         self.entries = 6 * size  # a worker's three complex vectors
         self._plans: dict[bool, Sweeps] = {}
 

@@ -1,6 +1,6 @@
 """The state-vector kernel, with adjoint gradients: going backward, each gate is undone.
 
-A worker's ``memory`` is three vectors: the state, its adjoint, and room for phases.
+A worker's ``memory`` is three vectors: the state, its adjoint, and room for phases and sums.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import gate_kernel as gates
 from qkzoo.quantum.engines import phase_kernel as phases
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.gate_kernel import PART, PHASES, ROW, Sweeps
+from qkzoo.quantum.engines.gate_kernel import PHASES, ROW, Sweeps
 from qkzoo.quantum.engines.measure_kernel import measure_marginals, measure_words
 from qkzoo.quantum.engines.simd import LANES, fragment, load, routine, stage, store
 from qkzoo.quantum.engines.tiles import QUAD, Batch, Factors, Scratch
@@ -20,34 +20,40 @@ from qkzoo.quantum.engines.tiles import QUAD, Batch, Factors, Scratch
 @Kernel
 def _evolve(plan: Sweeps, scratch: Scratch, memory: Array) -> None:
     products, state, angles = scratch.products, memory[0], memory[2]
-    for index in range(len(plan.sweeps)):
-        diagonal = plan.sweeps[index].axis == PHASES
+    for number in range(len(plan.stages) - 1):
+        first, last = plan.stages[number], plan.stages[number + 1]
+        diagonal = plan.sweeps[first].axis == PHASES
         if diagonal:
-            phases.compute(plan, scratch.values, index, angles)
-        for part in prange(gates.count_parts(plan, index)):
+            phases.compute(plan, scratch.values, first, angles)
+        for part in prange(gates.count_parts(plan)):
             if diagonal:
                 phases.apply(plan, np.int64(part), angles, state)
             else:
-                gates.apply(plan, products, index, np.int64(part), state)
+                for index in range(first, last):
+                    gates.apply(plan, products, index, np.int64(part), state)
 
 
 @Kernel
 def _unwind(plan: Sweeps, scratch: Scratch, memory: Array) -> None:
     products, state, adjoint, angles = scratch.products, memory[0], memory[1], memory[2]
-    slopes = np.empty((plan.rows // PART + 1) * QUAD, state.dtype)
-    for index in range(len(plan.sweeps) - 1, -1, -1):
-        diagonal = plan.sweeps[index].axis == PHASES
+    for number in range(len(plan.stages) - 2, -1, -1):
+        first, last = plan.stages[number], plan.stages[number + 1]
+        slopes = np.empty((last - first, gates.count_parts(plan) * QUAD), state.dtype)
+        diagonal = plan.sweeps[first].axis == PHASES
         if diagonal:
-            phases.compute(plan, scratch.values, index, angles)
-        for part in prange(gates.count_parts(plan, index)):
+            phases.compute(plan, scratch.values, first, angles)
+        for part in prange(gates.count_parts(plan)):
             if diagonal:
                 phases.undo(plan, np.int64(part), angles, state, adjoint)
             else:
-                gates.undo(plan, products, index, np.int64(part), state, adjoint, slopes)
+                for index in range(last - 1, first - 1, -1):
+                    out = slopes[index - first]
+                    gates.undo(plan, products, index, np.int64(part), state, adjoint, out)
         if diagonal:
-            phases.collect(plan, scratch.d_values, index, angles)
+            phases.collect(plan, scratch.d_values, first, angles)
         else:
-            gates.collect(plan, products, scratch.d_products, index, slopes)
+            for index in range(first, last):
+                gates.collect(plan, products, scratch.d_products, index, slopes[index - first])
 
 
 _evolve_alone, _unwind_alone = _evolve.serial, _unwind.serial
@@ -63,7 +69,7 @@ def simulate(
     for first in range(worker * samples, len(batch.outputs), batch.workers * samples):
         if _begin(plan, factors, batch, scratch, first, memory[0], kept):
             _evolve_alone(plan, scratch, memory)
-        _measure(plan, batch, scratch, first, memory[0], memory[1], kept)
+        _measure(plan, batch, first, memory, kept)
         if batch.backward:
             _unwind_alone(plan, scratch, memory)
             _finish(plan, factors, batch, scratch, first, memory[1], worker)
@@ -81,7 +87,7 @@ def share_gates(plan: Sweeps, factors: Factors, batch: Batch, memory: Array, kep
     for first in range(len(batch.outputs)):
         if _begin(plan, factors, batch, scratch, first, memory[0], kept):
             _evolve(plan, scratch, memory)
-        _measure(plan, batch, scratch, first, memory[0], memory[1], kept)
+        _measure(plan, batch, first, memory, kept)
         if batch.backward:
             _unwind(plan, scratch, memory)
             _finish(plan, factors, batch, scratch, first, memory[1], 0)
@@ -111,22 +117,14 @@ def _begin(
 
 
 @stage
-def _measure(
-    plan: Sweeps,
-    batch: Batch,
-    scratch: Scratch,
-    first: int,
-    state: Array,
-    adjoint: Array,
-    kept: Array,
-) -> None:
-    """Write the outputs. Going backward, set ``adjoint`` to the gradient of the loss instead."""
+def _measure(plan: Sweeps, batch: Batch, first: int, memory: Array, kept: Array) -> None:
+    """Write the outputs. Going backward, set the adjoint to the gradient of the loss instead."""
     if batch.backward:
-        _clear(adjoint)
+        _clear(memory[1])
     elif len(kept):
-        _copy(state, kept[first // LANES if batch.step else first])
-    measure_words(plan, batch, first, state, adjoint, scratch.trail)
-    measure_marginals(plan, batch, first, state, adjoint)
+        _copy(memory[0], kept[first // LANES if batch.step else first])
+    measure_words(plan, batch, first, memory)
+    measure_marginals(plan, batch, first, memory)
 
 
 @stage

@@ -15,9 +15,15 @@ from qkzoo.quantum.engines.simd import LANES, Lanes, fragment, load, nearest, ro
 
 Quad = tuple[Lanes, Lanes, Lanes, Lanes]
 
+
+def record(fields: str) -> np.dtype[np.void]:
+    """Return the type of a table's rows, whose fields are whole numbers."""
+    return np.dtype([(name, "i8") for name in fields.split()])
+
+
 FIXED, VARIABLE = 0, 4  # kinds of factor; a rotation's kind is its axis
 FACTOR = np.dtype([("kind", "i8"), ("matrix", "i8"), ("column", "i8"), ("scale", "f8")])
-RUN = np.dtype([("first", "i8"), ("last", "i8"), ("width", "i8"), ("per_sample", "i8")])
+RUN = record("first last width per_sample")
 GAP = 21 * 16  # between vectors, whose sizes would put them all in the same cache sets
 QUAD = 4 * LANES
 MATRIX = 4 * QUAD  # a run's product, column by column
