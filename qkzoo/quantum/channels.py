@@ -1,7 +1,7 @@
 """Writes a noise model into PennyLane operations, for the compiler and for devices alike."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -94,11 +94,8 @@ def _entangles(op: Any) -> bool:
 def _on_device(device: Calibration, qubits: dict[Any, int]) -> Callable[[Any], list[Any]]:
     """Return a function that writes a gate as the device runs it: RZ, noisy SX, X and CNOT."""
 
-    @cache
     def pulse(gate: Any, *wires: Any) -> list[Any]:
-        depolarising, relaxations = device.after_gate([qubits[wire] for wire in wires])
-        relax = [qml.QubitChannel(k, [wire]) for k, wire in zip(relaxations, wires, strict=True)]
-        return [gate(wires=wires), qml.QubitChannel(depolarising, wires), *relax]
+        return _pulse(device, gate, wires, tuple(qubits[wire] for wire in wires))
 
     @cache
     def turn(angle: float, wire: Any) -> list[Any]:
@@ -127,3 +124,12 @@ def _on_device(device: Calibration, qubits: dict[Any, int]) -> Callable[[Any], l
         return [gate for part in op.decomposition() for gate in run(part)]
 
     return run
+
+
+@lru_cache(maxsize=4096)  # Building a channel is slow, and each circuit is traced twice.
+def _pulse(
+    device: Calibration, gate: Any, wires: tuple[Any, ...], qubits: tuple[int, ...]
+) -> list[Any]:
+    depolarising, relaxations = device.after_gate(qubits)
+    relax = [qml.QubitChannel(k, [wire]) for k, wire in zip(relaxations, wires, strict=True)]
+    return [gate(wires=wires), qml.QubitChannel(depolarising, wires), *relax]

@@ -162,9 +162,10 @@ def transfer_matrix(kraus: Iterable[Array]) -> Array:
     """Return R[p, q] = tr(P E(Q)) / 2^n for the map E with these Kraus operators."""
     operators = np.array(list(kraus), dtype=complex)
     size = operators.shape[-1]
-    basis = pauli_basis(size.bit_length() - 1)
-    images = sum(k @ basis @ k.conj().T for k in operators)
-    matrix: Array = np.einsum("pij,qji->pq", basis, images).real / size
+    basis = pauli_basis(size.bit_length() - 1).reshape(size**2, -1)
+    flat = operators.reshape(len(operators), -1)
+    action = (flat.T @ flat.conj()).reshape([size] * 4).swapaxes(1, 2).reshape(size**2, -1)
+    matrix: Array = (basis.conj() @ action @ basis.T).real / size
     return matrix
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from qkzoo.quantum.circuit import CNOT, Circuit, Rotation, light_cone
 from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.engines.pauli import Pauli, pauli_plans
-from qkzoo.quantum.engines.simulator import CPU, fits, require_memory
 from qkzoo.quantum.engines.statevector import StateVector
+from qkzoo.quantum.memory import CPU, fits, require_memory
 from qkzoo.quantum.source import Layout
 from qkzoo.quantum.tracing import Trace
 
@@ -18,6 +18,7 @@ Engine = StateVector | Pauli
 
 _TYPICAL_BATCH = 64  # for a graph that must serve every batch size
 _MOST_PAULI_OUTPUTS = 2**15
+_OUTPUT_BYTES = 16  # a kernel sums in float64, and the result is a copy
 
 
 def engines_for(circuit: Circuit) -> list[Engine]:
@@ -36,7 +37,8 @@ def engines_for(circuit: Circuit) -> list[Engine]:
         return [*engines, *pauli_plans(circuit, rival)]
     if not engines:
         raise MemoryError(
-            f"with noise, {circuit.outputs} outputs are too many; measure fewer wires"
+            f"a circuit with noise has at most {_MOST_PAULI_OUTPUTS} outputs, "
+            f"got {circuit.outputs}; measure fewer wires"
         )
     return engines
 
@@ -62,7 +64,11 @@ class Compiled:
         self, inputs: Tensor, weights: Mapping[str, Tensor], shots: int | None
     ) -> tuple[Tensor, Layout]:
         trace, recording = self.trace, is_recording()
-        batched, shared, start, conditions = trace.values(inputs, list(weights.values()))
+        if not recording:
+            needed = len(inputs) * trace.circuit.outputs * _OUTPUT_BYTES
+            require_memory(needed, inputs.device, "this batch's result", "pass fewer samples")
+        batched, shared, start, extras = trace.values(inputs, list(weights.values()))
+        conditions, coefficients = extras[: len(trace.messages)], extras[len(trace.messages) :]
         if not recording:
             for condition, message in zip(conditions, trace.messages, strict=True):
                 if not inputs.is_cpu:  # without waiting for the device
@@ -73,4 +79,4 @@ class Compiled:
         raw = engine(batched, shared, start, self.portable or recording or not inputs.is_cpu)
         if trace.mixed is not None:
             raw = torch.lerp(raw, trace.mixed.like(raw), self.dropout)
-        return trace.readout(raw, shots), trace.layout
+        return trace.readout(raw, shots, *coefficients), trace.layout

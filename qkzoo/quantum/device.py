@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
 
 from qkzoo.quantum.channels import readout_errors, with_noise
 from qkzoo.quantum.circuit import UncompilableError
-from qkzoo.quantum.engines.simulator import CPU, require_memory
 from qkzoo.quantum.measurements import read_measurements
+from qkzoo.quantum.memory import CPU, require_memory
 from qkzoo.quantum.noise import Noise
 from qkzoo.quantum.readout import Readout
 from qkzoo.quantum.source import Layout, Source
-from qkzoo.quantum.tracing import Signature, eager, is_static, sample_shape
+from qkzoo.quantum.tracing import Signature, broadcasts, eager, sample_shape
 
 _BROADCASTING = ("default.qubit", "default.mixed")
 _SEEDED = (*_BROADCASTING, "lightning.qubit")
@@ -31,7 +30,7 @@ class OnDevice:
         self.source, self.noise = source, noise
         with eager():
             self.shape = sample_shape(source, signature)
-            self.static = is_static(source, signature, self.shape)
+            self.broadcasts = broadcasts(source, signature, self.shape)
         self.options: dict[str, Any] = {}
         if backend is None and source.device is not None:
             self.options = {"diff_method": source.qnode.diff_method, **source.qnode.execute_kwargs}
@@ -48,20 +47,15 @@ class OnDevice:
         self, inputs: Tensor, weights: Mapping[str, Tensor], shots: int | None
     ) -> tuple[Tensor, Layout]:
         samples = inputs.reshape(-1, *self.shape)
-        tape, layout = self.source.tape(samples[0], weights)
-        device = self._device(tape, shots)
-        together = None
-        if self.static and device.name in _BROADCASTING and shots is None and len(inputs) > 1:
-            together = self._broadcast(inputs, weights, tape)
-        tapes = (
-            [together]
-            if together
-            else [tape, *(self.source.tape(x, weights)[0] for x in samples[1:])]
-        )
+        name = getattr(self.backend, "name", self.backend or "default.qubit")
+        together = self.broadcasts and name in _BROADCASTING and shots is None and len(inputs) > 1
+        tape, layout = self.source.tape(inputs if together else samples[0], weights)
+        device, rows = self._device(tape, shots), len(inputs) if together else 1
         if device.name in _SEEDED:
             entries = 2.0 ** min(len(tape.wires) * (1 + (device.name == "default.mixed")), 500)
-            require_memory(entries * 32 * (len(inputs) if together else 1), CPU, device.name)
-        rows = len(inputs) // len(tapes)
+            way_out = "use fewer wires, or a smaller batch"
+            require_memory(entries * 32 * rows, CPU, device.name, way_out)
+        tapes = [tape, *(self.source.tape(x, weights)[0] for x in samples[rows:])]
         if self.noise.dropout or self.noise.device:
             return self._with_readout(tapes, rows, device, shots).to(inputs), layout
         outputs = self._execute(tapes, rows, device, shots)
@@ -86,25 +80,6 @@ class OnDevice:
                 options["seed"] = int(torch.randint(2**31, ()))
         return qml.device(name, **options)
 
-    def _broadcast(self, inputs: Tensor, weights: Mapping[str, Tensor], first: Any) -> Any:
-        """Return one tape for the batch, if it gives the first and last samples their own gates."""
-        last, _ = self.source.tape(inputs[-1].reshape(self.shape), weights)
-        try:
-            tape, _ = self.source.tape(inputs, weights)
-            if tape.batch_size != len(inputs):
-                return None
-            for row, alone in [(0, first), (-1, last)]:
-                for ours, theirs in zip(
-                    tape.get_parameters(False), alone.get_parameters(False), strict=True
-                ):
-                    ours, theirs = qml.math.unwrap([ours, theirs])
-                    ours = ours[row] if np.size(ours) != np.size(theirs) else ours
-                    if not np.allclose(np.reshape(ours, np.shape(theirs)), theirs, 1e-6, 1e-7):
-                        return None
-        except Exception:  # The function is written for one sample, in any of many ways.
-            return None
-        return tape
-
     def _execute(self, tapes: list[Any], rows: int, device: Any, shots: int | None) -> Tensor:
         """Return (B, outputs), where each tape stands for ``rows`` samples."""
         jobs = [self.source.transformed(tape) for tape in tapes]
@@ -126,12 +101,15 @@ class OnDevice:
     def _with_readout(self, tapes: list[Any], rows: int, device: Any, shots: int | None) -> Tensor:
         """Measure words and marginals, and apply readout errors and dropout to those."""
         labels = self.source.wires(tapes[0])
-        if any(
-            qml.math.requires_grad(x) for m in tapes[0].measurements if m.obs for x in m.obs.data
-        ):
-            raise ValueError("noise.device and noise.dropout need observables that are constant")
+        first, *others = ([m.obs for m in tape.measurements if m.obs] for tape in tapes)
+        trainable = any(qml.math.requires_grad(x) for obs in first for x in obs.data)
+        if trainable or not all(all(map(qml.equal, first, other)) for other in others):
+            raise ValueError(
+                "on PennyLane, noise.device and noise.dropout need constant observables"
+            )
         try:
-            readout, rotations = read_measurements(tapes[0], {w: i for i, w in enumerate(labels)})
+            numbers = {label: number for number, label in enumerate(labels)}
+            readout, rotations, _ = read_measurements(tapes[0], numbers)
         except UncompilableError as error:
             raise ValueError(
                 f"noise.device and noise.dropout cannot serve a circuit that {error}"
@@ -142,16 +120,14 @@ class OnDevice:
             t.copy(operations=t.operations + rotations, measurements=measurements) for t in tapes
         ]
         raw = self._execute(tapes, rows, device, shots)
-        words, *marginals = raw.split(
-            [len(readout.words), *(1 << len(m) for m in readout.marginals)], 1
-        )
+        words, *marginals = raw.split(readout.parts, dim=1)
         for number, wires in enumerate(readout.marginals):
             for up, down in (errors[wire] for wire in wires):
                 confusion = raw.new_tensor([[1 - up, up], [down, 1 - down]])
                 marginals[number] = (
                     marginals[number].unflatten(1, (2, -1)).mT @ confusion
                 ).flatten(1)
-        mixed = raw.new_tensor(readout.of_noise([down - up for up, down in errors]))
+        mixed = raw.new_tensor(readout.of_noise(errors))
         return readout(torch.lerp(torch.cat([words, *marginals], 1), mixed, self.noise.dropout))
 
 

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -103,9 +104,10 @@ class QuantumLayer(nn.Module):
 
     @shots.setter
     def shots(self, shots: int | None) -> None:
-        if shots is not None and (shots != int(shots) or not 1 <= shots <= MAX_SHOTS):
+        whole = isinstance(shots, Real) and shots % 1 == 0
+        if shots is not None and not (whole and 1 <= shots <= MAX_SHOTS):
             raise ValueError(
-                f"shots must be None or a whole number from 1 to {MAX_SHOTS}, got {shots}"
+                f"shots must be None or a whole number from 1 to {MAX_SHOTS}, got {shots!r}"
             )
         self._shots = None if shots is None else int(shots)
 
@@ -125,6 +127,8 @@ class QuantumLayer(nn.Module):
         if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
             result: Tensor = torch.compiler.disable(self.forward)(inputs)  # compiled already
             return result
+        if not isinstance(inputs, Tensor):
+            raise ValueError(f"inputs must be a tensor, got {type(inputs).__name__}")
         device = inputs.device.type
         if torch.is_autocast_enabled(device if device != "meta" else "cpu"):
             with torch.autocast(device, enabled=False):
@@ -214,6 +218,8 @@ class QuantumLayer(nn.Module):
 
 def _initial(name: str, size: int | Iterable[int], method: Any) -> Tensor:
     shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
+    if not all(isinstance(length, Integral) and length >= 0 for length in shape):
+        raise ValueError(f"weight_shapes[{name!r}] must be a size or a shape, got {size!r}")
     if isinstance(method, Mapping):
         if name not in method:
             raise ValueError(f"init_method must name every weight, and lacks {name!r}")

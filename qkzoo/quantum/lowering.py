@@ -1,7 +1,9 @@
 """Lowers PennyLane's operations to rotations, CNOTs and channels, by their own definitions."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -33,6 +35,7 @@ from qkzoo.quantum.values import as_line
 _AXES = {qml.RX: X, qml.RY: Y, qml.RZ: Z}
 _IDLE = (qml.Barrier, qml.Identity, qml.Snapshot, qml.WireCut)
 _WIDEST_CHANNEL = 4
+_WIDEST_UNITARY = 5  # It becomes 4^wires gates, so beyond this PennyLane's one matmul is faster.
 _NORM_TOLERANCE = 1e-4
 
 
@@ -72,8 +75,6 @@ class Lowering:
         return torch.cat([(state[:, None] * torch.tensor(part)).flatten() for part in parts])
 
     def _lower(self, op: Any, controls: tuple[int, ...]) -> Iterator[Gate]:
-        if isinstance(op, qml.ops.MidMeasure | qml.ops.Conditional):
-            raise UncompilableError("measures in mid-circuit")
         if type(op) in _AXES:
             word = ((self.wires[op.wires[0]], _AXES[type(op)]),)
             yield from self._turn(word, op.data[0], 1.0, controls)
@@ -104,11 +105,11 @@ class Lowering:
     def _by_definition(self, op: Any, controls: tuple[int, ...]) -> Iterator[Gate]:
         if op.batch_size not in (None, 1):
             raise UncompilableError(f"gives {op.name} {op.batch_size} sets of parameters at once")
+        if isinstance(op, qml.QubitUnitary) and len(op.wires) > _WIDEST_UNITARY:
+            raise UncompilableError(f"applies a dense matrix on more than {_WIDEST_UNITARY} wires")
         if len(op.wires) == 1 and op.has_matrix and not self._varies(op):
-            matrix = self._constant(op.matrix(), op).reshape(2, 2)
-            if not np.allclose(matrix @ matrix.conj().T, np.eye(2), atol=1e-6):
-                raise UncompilableError(f"applies {op.name}, which is not unitary")
-            rotations, phase = _as_rotations(matrix)
+            entries = tuple(self._constant(op.matrix(), op).ravel().tolist())
+            rotations, phase = _as_rotations(op.name, entries)
             wire = self.wires[op.wires[0]]
             yield from (Rotation(axis, wire, angle, None, controls) for axis, angle in rotations)
             yield from self._turn((), phase, -2.0, controls)
@@ -146,7 +147,7 @@ class Lowering:
             for count, wire in enumerate(reversed(controls), start=1):
                 yield from self._turn(((wire, Z),), angle, -scale / 2**count, controls[:-count])
             return
-        if np.prod(np.shape(angle)) != 1:
+        if math.prod(np.shape(angle)) != 1:
             raise UncompilableError(f"gives one gate angles of shape {tuple(np.shape(angle))}")
         rotation = Rotation(Z, 0, 0.0, None, controls)
         if self.recorder.is_traced(angle):
@@ -219,7 +220,7 @@ class Lowering:
         return np.asarray(qml.math.toarray(value))
 
     def _numbers(self, wires: Any) -> tuple[int, ...]:
-        return tuple(self.wires.setdefault(wire, len(self.wires)) for wire in wires)
+        return tuple(self.wires[wire] for wire in wires)
 
 
 def as_word(word: Any, wires: dict[Any, int]) -> Word:
@@ -227,8 +228,12 @@ def as_word(word: Any, wires: dict[Any, int]) -> Word:
     return tuple(sorted((wires[wire], "IXYZ".index(letter)) for wire, letter in word.items()))
 
 
-def _as_rotations(matrix: Array) -> tuple[list[tuple[int, float]], float]:
-    """Return (axis, angle) in time order, and the phase that is left over."""
+@lru_cache(maxsize=256)
+def _as_rotations(name: str, entries: tuple[complex, ...]) -> tuple[list[tuple[int, float]], float]:
+    """Return a 2 x 2 matrix as (axis, angle) in time order, and the phase that is left over."""
+    matrix = np.reshape(entries, (2, 2))
+    if not np.allclose(matrix @ matrix.conj().T, np.eye(2), atol=1e-6):
+        raise UncompilableError(f"applies {name}, which is not unitary")
     phase = float(np.angle(np.linalg.det(matrix)) / 2)
     traces = np.einsum("pij,ji->p", PAULIS, matrix) * np.exp(-1j * phase) / 2
     w, x, y, z = quaternion = np.array([traces[0].real, *-traces[1:].imag])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +17,14 @@ from qkzoo.quantum.circuit import (
     constant_matrix,
     light_cone,
     rotation_parts,
-    without_controls,
 )
 
 
 class Factor(NamedTuple):
-    """``function(scale * value)``, for the value in a column."""
+    """A function of the angle of the gates that read a column."""
 
     column: int
     function: str  # "cos" or "sin"
-    scale: float
 
 
 Monomial = tuple[Factor, ...]
@@ -35,7 +34,7 @@ Terms = dict[tuple[Word, Monomial], float]  # an observable
 
 def expand(gates: Sequence[Gate], word: Word, limit: int) -> Polynomial | None:
     """Carry a word back to |0...0>, gate by gate. Give up if it has over ``limit`` terms."""
-    gates = list(without_controls(light_cone(gates, dict(word))))
+    gates = light_cone(gates, dict(word))
     first = {wire: index for index, gate in reversed(list(enumerate(gates))) for wire in gate.wires}
     terms = _at_start({(word, ()): 1.0}, dict(word).keys() - first.keys())
     for index, gate in reversed(list(enumerate(gates))):
@@ -48,21 +47,26 @@ def expand(gates: Sequence[Gate], word: Word, limit: int) -> Polynomial | None:
 
 def _before(terms: Terms, gate: Gate) -> Terms:
     """Return the same observable as it is before the gate."""
-    parts, shape = list(_parts(gate)), (4,) * len(gate.wires)
     carried: Terms = defaultdict(float)
+    images = _images(gate)
     for (word, monomial), coefficient in terms.items():
         letters = dict(word)
-        row = np.ravel_multi_index([letters.get(wire, 0) for wire in gate.wires], shape)
-        for factors, matrix in parts:
-            for column in np.flatnonzero(matrix[row]):
-                letters.update(
-                    zip(gate.wires, map(int, np.unravel_index(column, shape)), strict=True)
-                )
-                new = tuple(sorted(item for item in letters.items() if item[1]))
-                carried[new, tuple(sorted(monomial + factors))] += coefficient * float(
-                    matrix[row, column]
-                )
+        row = tuple(letters.pop(wire, 0) for wire in gate.wires)
+        for factors, image, weight in images[row]:
+            new = tuple(sorted([*letters.items(), *image]))
+            carried[new, tuple(sorted(monomial + factors))] += coefficient * weight
     return carried
+
+
+def _images(gate: Gate) -> dict[tuple[int, ...], list[tuple[Monomial, Word, float]]]:
+    """Return the terms that each choice of letters on the gate's wires becomes."""
+    letters = list(product(range(4), repeat=len(gate.wires)))
+    images = defaultdict(list)
+    for factors, matrix in _parts(gate):
+        for row, column in np.argwhere(matrix).tolist():
+            word = tuple(item for item in zip(gate.wires, letters[column], strict=True) if item[1])
+            images[letters[row]].append((factors, word, float(matrix[row, column])))
+    return images
 
 
 def _at_start(terms: Terms, wires: Set[int]) -> Terms:
@@ -76,7 +80,7 @@ def _at_start(terms: Terms, wires: Set[int]) -> Terms:
 
 def _parts(gate: Gate) -> Iterator[tuple[Monomial, Array]]:
     if isinstance(gate, Rotation) and gate.column is not None:
-        cos, sin = (Factor(gate.column, name, gate.scale) for name in ("cos", "sin"))
+        cos, sin = (Factor(gate.column, name) for name in ("cos", "sin"))
         yield from zip([(), (cos,), (sin,)], rotation_parts(gate.axis), strict=True)
     else:
         yield (), constant_matrix(gate)

@@ -2,23 +2,29 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
+from qkzoo.quantum.circuit import CNOT, Gate, Rotation, Z
+from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.layer import QuantumLayer
-from qkzoo.quantum.noise import Noise
-from qkzoo.quantum.polynomial import Factor, Monomial, Polynomial, expand
+from qkzoo.quantum.memory import chunk_size, require_memory
+from qkzoo.quantum.polynomial import expand
+from qkzoo.quantum.series import Series
 
 MAX_WINDOW = 8
 MAX_DEPTH = 100
 MAX_SIMULATED_QUBITS = 16  # a wider filter must be a polynomial: every pixel is a circuit to run
 _MOST_TERMS = 400  # of one channel's polynomial
+_CACHED_PIXELS = 2**19  # that are filtered at a time on CPU, so that they stay in its cache
 
 
 @dataclass(frozen=True)
@@ -72,12 +78,9 @@ class Quanvolution(nn.Module):
     ) -> None:
         super().__init__()
         encoding, self.window = _parse(name)
-        if not 1 <= depth <= MAX_DEPTH:
-            raise ValueError(f"depth must be from 1 to {MAX_DEPTH}, got {depth}")
-        if stride < 1:
-            raise ValueError(f"stride must be at least 1, got {stride}")
-        if seed < 0:
-            raise ValueError(f"seed must be at least 0, got {seed}")
+        _check_whole("depth", depth, 1, MAX_DEPTH)
+        _check_whole("stride", stride, 1, math.inf)
+        _check_whole("seed", seed, 0, math.inf)
         self.name, self.qubits = name, self.window**2
         self.stride, self.trainable = stride, trainable
         self._use(_random_filter(encoding, self.qubits, depth, seed), backend)
@@ -88,21 +91,37 @@ class Quanvolution(nn.Module):
                 f"images must be floats in [0, 1] of shape (B, C, H, W), "
                 f"got {images.dtype} {tuple(images.shape)}"
             )
-        padded = nn.functional.pad(images, ((self.window - 1) // 2, self.window // 2) * 2)
-        layer = self.layer
-        exact = layer.backend in ("auto", "torch") and not (layer.noise or layer.shots)
-        if exact and self._polynomials is not None:
-            return self._evaluate(self._polynomials, padded)
-        patches = torch.stack([self._shifted(padded, pixel) for pixel in range(self.qubits)], -1)
-        outputs: Tensor = layer(patches)
-        return outputs.movedim(-1, 1)
+        if is_recording():
+            return self._filter(self._padded(images))
+        count, colours, *sides = images.shape
+        height, width = (-(-side // self.stride) for side in sides)
+        needed = (count * colours * height * width * self.qubits + images.numel()) * images.itemsize
+        what = f"filtering images of {tuple(images.shape)}"
+        require_memory(needed, images.device, what, "pass fewer at a time, or raise stride")
+        tensors = images, *self.parameters()
+        training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        pixels = chunk_size(self._held(images.requires_grad, training) * images.itemsize)
+        pixels = min(pixels, _CACHED_PIXELS) if images.is_cpu else pixels
+        if count * colours * height * width <= pixels:
+            return self._filter(self._padded(images))
+        rows = max(1, pixels // (colours * width))
+        together = max(1, rows // height)
+        bands = self._bands(images, together, rows)
+        if training:
+            recomputed = partial(checkpoint, self._filter, use_reentrant=False)
+            return torch.cat([torch.cat(list(map(recomputed, group)), dim=3) for group in bands])
+        outputs = images.new_empty(count, self.qubits, colours, height, width)
+        for group, targets in zip(bands, outputs.split(together), strict=True):
+            for band, target in zip(group, targets.split(rows, dim=3), strict=True):
+                target.copy_(self._filter(band))
+        return outputs
 
     def polynomials(self) -> list[str]:
         """Return each channel as a formula in the window's pixels x0, x1, ..., row by row."""
-        if self._polynomials is None:
+        if self._series is None:
             return ["(too many terms to write out)"] * self.qubits
-        weights = self.layer.qnode_weights.get("weights", torch.empty(0)).detach().cpu().double()
-        return [_as_text(self._in_pixels(p, weights)) for p in self._polynomials]
+        weights = self._weights(torch.empty(0, dtype=torch.float64, device="cpu")).detach()
+        return [series.text(weights) for series in self._series]
 
     def get_extra_state(self) -> dict[str, Any]:
         return asdict(self.filter)
@@ -125,8 +144,8 @@ class Quanvolution(nn.Module):
 
     def _use(self, circuit: Filter, backend: str) -> None:
         self.filter = circuit
-        self._polynomials = _expand(circuit, self.trainable)
-        if self._polynomials is None and self.qubits > MAX_SIMULATED_QUBITS:
+        self._series = _expand(circuit, self.trainable)
+        if self._series is None and self.qubits > MAX_SIMULATED_QUBITS:
             raise ValueError(
                 f"{self.name} is too deep to be a polynomial, and has too many qubits to simulate "
                 f"for every pixel; lower depth, or use W{MAX_SIMULATED_QUBITS} or less"
@@ -135,30 +154,36 @@ class Quanvolution(nn.Module):
         shapes = {name: tensor.shape for name, tensor in weights.items()}
         self.layer = QuantumLayer(circuit, shapes, weights, backend=backend)
 
-    def _evaluate(self, polynomials: list[Polynomial], padded: Tensor) -> Tensor:
-        angles = math.pi * padded
-        waves = {"cos": angles.cos(), "sin": angles.sin()}
-        weights = self.layer.qnode_weights.get("weights", padded).to(padded)
-        channels = []
-        for polynomial in polynomials:
-            terms = []
-            for monomial, coefficient in self._in_pixels(polynomial, weights).items():
-                first, *rest = (self._shifted(waves[f.function], f.column) for f in monomial)
-                terms.append(math.prod(rest, start=coefficient * first))
-            channels.append(sum(terms[1:], terms[0]) if terms else 0 * self._shifted(padded, 0))
-        return torch.stack(channels, dim=1)
+    def _bands(self, images: Tensor, count: int, rows: int) -> Iterator[list[Tensor]]:
+        """Yield ``count`` images at a time, padded, in bands that give ``rows`` rows each."""
+        step = rows * self.stride
+        for group in map(self._padded, images.split(count)):
+            tops = range(0, images.shape[2], step)
+            yield [group[:, :, top : top + step - self.stride + self.window] for top in tops]
 
-    def _in_pixels(self, polynomial: Polynomial, weights: Tensor) -> dict[Monomial, Any]:
-        """Multiply the factors that read trainable angles into the coefficients."""
-        terms: dict[Monomial, Any] = defaultdict(float)
-        for monomial, coefficient in polynomial.items():
-            pixels = tuple(factor for factor in monomial if factor.column < self.qubits)
-            waves = [
-                getattr(torch, factor.function)(weights[factor.column - self.qubits])
-                for factor in monomial[len(pixels) :]
-            ]
-            terms[pixels] += math.prod(waves, start=coefficient)
-        return terms
+    def _held(self, through_images: bool, training: bool) -> int:
+        """Return about how many numbers are in memory for each pixel of the result."""
+        monomials = [monomial for series in self._series or [] for monomial in series.monomials]
+        kept = sum(map(len, monomials)) if through_images else len(monomials)
+        return 4 * (self.stride**2 + 2 * self.qubits) + kept * training
+
+    def _padded(self, images: Tensor) -> Tensor:
+        return nn.functional.pad(images, ((self.window - 1) // 2, self.window // 2) * 2)
+
+    def _filter(self, padded: Tensor) -> Tensor:
+        layer = self.layer
+        exact = layer.backend in ("auto", "torch") and not (layer.noise or layer.shots)
+        if exact and self._series is not None:
+            angles, weights = math.pi * padded, self._weights(padded)
+            waves = {"cos": angles.cos(), "sin": angles.sin()}
+            wave = cache(lambda factor: self._shifted(waves[factor.function], factor.column))
+            return torch.stack([series(wave, weights) for series in self._series], dim=1)
+        patches = torch.stack([self._shifted(padded, pixel) for pixel in range(self.qubits)], -1)
+        outputs: Tensor = layer(patches)
+        return outputs.movedim(-1, 1)
+
+    def _weights(self, like: Tensor) -> Tensor:
+        return self.layer.qnode_weights.get("weights", like).to(like)
 
     def _shifted(self, padded: Tensor, pixel: int) -> Tensor:
         """Return the given pixel of every window."""
@@ -168,31 +193,35 @@ class Quanvolution(nn.Module):
 
 
 @lru_cache(maxsize=64)
-def _expand(circuit: Filter, trainable: bool) -> list[Polynomial] | None:
-    """Return each channel's polynomial, whose columns are the pixels and then the weights."""
-    from qkzoo.quantum.source import Source
-    from qkzoo.quantum.tracing import Signature, trace
-
-    weights = (("weights", (len(circuit.angles),)),) if trainable else ()
-    traced = trace(Source(circuit), Signature(circuit.qubits, weights, torch.float64), Noise())
-    limit = min(_MOST_TERMS, 2 ** (circuit.qubits + 1))  # beyond which a state vector is faster
+def _expand(circuit: Filter, trainable: bool) -> list[Series] | None:
+    """Return each channel's polynomial, in the pixels' angles and then the weights."""
+    qubits, angles = circuit.qubits, enumerate(circuit.angles, start=circuit.qubits)
+    gates: list[Gate] = [
+        Rotation("IXYZ".index(axis), wire, 1.0, wire)
+        for wire in range(qubits)
+        for axis in circuit.encoding
+    ]
+    for name, wires in circuit.gates:
+        if name == "CNOT":
+            gates.append(CNOT(*wires))
+            continue
+        (column, angle), axis = next(angles), "IXYZ".index(name[1])
+        gates.append(
+            Rotation(axis, wires[0], 1.0, column) if trainable else Rotation(axis, wires[0], angle)
+        )
+    limit = min(_MOST_TERMS, 2 ** (qubits + 1))  # beyond which a state vector is faster
     polynomials = []
-    for word in traced.circuit.words:
-        if (polynomial := expand(traced.circuit.gates, word, limit)) is None:
+    for wire in range(qubits):
+        if (polynomial := expand(gates, ((wire, Z),), limit)) is None:
             return None
-        polynomials.append(polynomial)
+        polynomials.append(Series(polynomial, qubits))
     return polynomials
 
 
-def _as_text(polynomial: dict[Monomial, Any]) -> str:
-    def power(factor: Factor, exponent: int) -> str:
-        return f"{factor.function}(pi*x{factor.column})" + f"**{exponent}" * (exponent > 1)
-
-    terms = []
-    for monomial, coefficient in sorted(polynomial.items(), key=lambda term: -abs(term[1])):
-        factors = [power(*item) for item in Counter(monomial).items()]
-        terms.append("*".join([f"{coefficient:.4g}", *factors]).removeprefix("1*"))
-    return " + ".join(terms).replace("+ -", "- ") or "0"
+def _check_whole(name: str, given: Any, low: int, high: float) -> None:
+    if not isinstance(given, Integral) or not low <= int(given) <= high:
+        bounds = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+        raise ValueError(f"{name} must be a whole number {bounds}, got {given!r}")
 
 
 def _parse(name: str) -> tuple[str, int]:

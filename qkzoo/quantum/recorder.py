@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Node:
     constants: Array | None = None
     problem: str | None = None  # why it cannot be compiled, should a gate need it
 
-    @property
+    @cached_property
     def operands(self) -> list[Operand]:
         return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, Operand)]
 
@@ -77,10 +78,14 @@ class Recorder(TorchDispatchMode):
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Record. Problems are raised at the end, where PennyLane cannot swallow them."""
+        with self, _Guard(self):
+            yield
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Raise any problem at the end, where PennyLane cannot swallow it."""
         try:
-            with self, _Guard(self):
-                yield
+            yield
         finally:
             if self.problem:
                 raise UncompilableError(self.problem)

@@ -1,5 +1,6 @@
 """Traces a quantum function on one sample, into a circuit and the program for its numbers."""
 
+import math
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,14 +25,17 @@ from qkzoo.quantum.circuit import (
     columns_of,
 )
 from qkzoo.quantum.constant import Constant
+from qkzoo.quantum.deferral import deferred
 from qkzoo.quantum.lowering import Lowering
 from qkzoo.quantum.measurements import read_measurements
+from qkzoo.quantum.memory import CPU, require_memory
 from qkzoo.quantum.noise import Noise
 from qkzoo.quantum.readout import Readout
 from qkzoo.quantum.recorder import Recorder
 from qkzoo.quantum.source import Layout, Source
 from qkzoo.quantum.values import Values
 
+_TRACING_BYTES = 200  # for each number, in an amplitude embedding
 _patching = RLock()
 
 
@@ -50,6 +54,9 @@ class Signature:
 
     def example(self, seed: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Return one sample and weights, inside (0, 1), where most functions are defined."""
+        numbers = self.features + sum(math.prod(shape) for _, shape in self.weights)
+        what = f"tracing {numbers} features and weights"
+        require_memory(numbers * _TRACING_BYTES, CPU, what, "use fewer")
         random = np.random.default_rng(seed)
 
         def draw(*shape: int) -> Tensor:
@@ -64,7 +71,7 @@ class Trace:
     values: Values
     readout: Readout
     layout: Layout
-    messages: tuple[str, ...]  # for the conditions of ``values``
+    messages: tuple[str, ...]  # for the conditions, which are the first extras of ``values``
     mixed: Constant | None  # the engine's columns for a fully mixed state, if dropout needs them
     captured: list[tuple[weakref.ref[Tensor], int]]  # tensors from outside, and their versions
 
@@ -77,13 +84,15 @@ class Trace:
         )
 
 
+_Record = tuple[Trace, Recorder, list[tuple[float, int, float, float]]]
+
+
 def trace(source: Source, signature: Signature, noise: Noise) -> Trace:
     """Compile, and check the result against a second run of the function on other numbers."""
     source.check_device()
     with eager():
-        shape = sample_shape(source, signature)
         try:
-            first, recorder, _ = _record(source, signature, shape, noise, seed=0)
+            shape, (first, recorder, _) = _first_record(source, signature, noise)
             second, again, samples = _record(source, signature, shape, noise, seed=1)
             inputs, weights = signature.example(seed=1)
             batched, shared, *_ = first.values(inputs[None], list(weights.values()))
@@ -109,10 +118,12 @@ def sample_shape(source: Source, signature: Signature) -> tuple[int, ...]:
     errors = []
     for shape in [(signature.features,), (1, signature.features)]:
         inputs, weights = signature.example(seed=0)
-        recorder = Recorder(inputs, list(weights.values()))
         try:
-            with _as_tracers(recorder), recorder:
-                source.tape(inputs.view(shape), weights)
+            _rehearse(source, inputs.view(shape), weights)
+        except MemoryError as error:
+            raise MemoryError(
+                "the circuit runs out of memory as it is built; use fewer wires"
+            ) from error
         except Exception as error:
             errors.append(error)
         else:
@@ -122,14 +133,23 @@ def sample_shape(source: Source, signature: Signature) -> tuple[int, ...]:
     ) from errors[0]
 
 
-def is_static(source: Source, signature: Signature, shape: tuple[int, ...]) -> bool:
-    """Whether the function builds the same gates for every sample."""
-    inputs, weights = signature.example(seed=0)
-    recorder = Recorder(inputs, list(weights.values()))
+def broadcasts(source: Source, signature: Signature, shape: tuple[int, ...]) -> bool:
+    """Whether the function, given a batch, builds one tape with each sample's own gates."""
+    size = 3 if signature.features != 3 else 5  # so that no axis can pass for the other
+    rows = torch.stack([signature.example(seed)[0] for seed in range(size)])
+    _, weights = signature.example(seed=0)
     try:
-        with _as_tracers(recorder), recorder.recording():
-            source.tape(inputs.view(shape), weights)
-    except UncompilableError:
+        together, _ = _rehearse(source, rows, weights)
+        for number, row in enumerate(rows):
+            alone, is_static = _rehearse(source, row.clone().view(shape), weights)
+            if not is_static or together.batch_size != size:
+                return False
+            both = (qml.math.unwrap(tape.get_parameters(False)) for tape in (together, alone))
+            for ours, theirs in zip(*both, strict=True):
+                ours = ours[number] if np.size(ours) != np.size(theirs) else ours
+                if not np.allclose(np.reshape(ours, np.shape(theirs)), theirs, 1e-5, 1e-6):
+                    return False
+    except Exception:  # The function is written for one sample, in any of many ways.
         return False
     return True
 
@@ -148,27 +168,50 @@ def eager() -> Iterator[None]:
         yield
 
 
+def _rehearse(source: Source, inputs: Tensor, weights: Mapping[str, Tensor]) -> tuple[Any, bool]:
+    """Return the tape for made-up numbers, and whether all numbers would give the same gates."""
+    recorder = Recorder(inputs, list(weights.values()))
+    with _as_tracers(recorder), recorder.recording():
+        tape, _ = source.tape(inputs, weights)
+    return tape, recorder.problem is None
+
+
+def _first_record(
+    source: Source, signature: Signature, noise: Noise
+) -> tuple[tuple[int, ...], _Record]:
+    """Return the shape of a sample too. Most functions take the first that is tried."""
+    usual = (signature.features,)
+    try:
+        return usual, _record(source, signature, usual, noise, seed=0)
+    except Exception:
+        if (shape := sample_shape(source, signature)) == usual:
+            raise
+    return shape, _record(source, signature, shape, noise, seed=0)
+
+
 def _record(
     source: Source, signature: Signature, shape: tuple[int, ...], noise: Noise, seed: int
-) -> tuple[Trace, Recorder, list[tuple[float, int, float, float]]]:
+) -> _Record:
     """Return the trace, and each angle that was seen: its value, column, scale and offset."""
     inputs, weights = signature.example(seed)
     recorder = Recorder(inputs, list(weights.values()))
-    with _as_tracers(recorder), recorder.recording():
+    with _as_tracers(recorder), recorder.recording(), recorder.checked():
         tape, layout = _single_tape(source, inputs.view(shape), weights)
         labels = source.wires(tape)
-        lowering = Lowering(recorder, {label: number for number, label in enumerate(labels)})
-        readout, rotations = read_measurements(tape, lowering.wires)
-        for op in with_noise(tape.operations, labels, noise) + rotations:
+        operations = deferred(tape.copy(operations=with_noise(tape.operations, labels, noise)))
+        wires = dict.fromkeys([*labels, *(wire for op in operations for wire in op.wires)])
+        lowering = Lowering(recorder, {label: number for number, label in enumerate(wires)})
+        readout, rotations, coefficients = read_measurements(tape, lowering.wires)
+        for op in operations + rotations:
             lowering.add(op)
         state = lowering.amplitudes()
     amplitudes = np.empty(0, int) if state is None else recorder.ids(state)
-    conditions = [
-        np.concatenate([recorder.ids(condition).ravel() for condition in group])
-        for group in lowering.conditions.values()
+    extras = [
+        np.concatenate([recorder.ids(tensor).ravel() for tensor in group])
+        for group in filter(None, [*lowering.conditions.values(), coefficients])
     ]
     angles = np.array([c for gate in lowering.gates for c in columns_of(gate)], int)
-    values = Values(recorder, angles, amplitudes, conditions)
+    values = Values(recorder, angles, amplitudes, extras)
     gates = [_renumbered(gate, values.columns) for gate in lowering.gates]
     errors = readout_errors(labels, noise)
     for wire, (up, down) in enumerate(errors):
@@ -180,19 +223,14 @@ def _record(
     circuit = Circuit(tuple(gates), lowering.prepared, *measured, values.batched, values.shared)
     if not circuit.measured:
         raise UncompilableError("measures nothing but the identity")
-    mixed = (
-        Constant(readout.of_noise([down - up for up, down in errors])) if noise.dropout else None
-    )
+    mixed = Constant(readout.of_noise(errors)) if noise.dropout else None
     samples = [
         (float(angle), values.columns[number], scale, offset)
         for angle, number, scale, offset in lowering.samples
         if number in values.columns
     ]
-    return (
-        Trace(circuit, values, readout, layout, tuple(lowering.conditions), mixed, []),
-        recorder,
-        samples,
-    )
+    traced = Trace(circuit, values, readout, layout, tuple(lowering.conditions), mixed, [])
+    return traced, recorder, samples
 
 
 def _single_tape(

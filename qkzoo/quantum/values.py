@@ -83,13 +83,13 @@ class Values:
     """Computes, from inputs (B, features) and weights, the numbers that a circuit reads.
 
     ``columns`` gives the column of each id in ``angles``. ``amplitudes`` and each of the
-    ``conditions`` keep their own order.
+    ``extras`` keep their own order.
     """
 
     def __init__(
-        self, recorder: Recorder, angles: Array, amplitudes: Array, conditions: Sequence[Array]
+        self, recorder: Recorder, angles: Array, amplitudes: Array, extras: Sequence[Array]
     ) -> None:
-        nodes = _needed(recorder, np.concatenate([angles, amplitudes, *conditions]))
+        nodes = _needed(recorder, np.concatenate([angles, amplitudes, *extras]))
         groups = [[node] for node in recorder.nodes[: recorder.arguments]]
         groups.append([node for node in nodes if node.constants is not None])
         self._constants = Constant(np.concatenate([[], *(n.constants for n in groups[-1])])[None])
@@ -118,12 +118,12 @@ class Values:
             zip(angles[~per_sample].tolist(), (second + self.batched).tolist(), strict=True)
         )
         self._amplitudes = self._select(amplitudes) if len(amplitudes) else None
-        self._conditions = [self._select(ids) for ids in conditions]
+        self._extras = [self._select(ids) for ids in extras]
 
     def __call__(
         self, inputs: Tensor, weights: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
-        """Return (B, batched), (shared,), amplitudes (B, count), and the conditions."""
+        """Return (B, batched), (shared,), amplitudes (B, count), and the extras."""
         blocks = [inputs, *(w.reshape(1, -1) for w in weights), self._constants.like(inputs)]
         for instruction in self._instructions:
             blocks.append(instruction(blocks))
@@ -132,7 +132,7 @@ class Values:
         batched = self._per_sample(blocks) if self.batched else nothing
         shared = self._shared(blocks).view(-1) if self.shared else inputs.new_empty(0)
         start = self._amplitudes(blocks).expand(samples, -1) if self._amplitudes else nothing
-        return batched, shared, start, [condition(blocks) for condition in self._conditions]
+        return batched, shared, start, [extra(blocks) for extra in self._extras]
 
     def _instruction(self, group: list[Node]) -> Instruction:
         slots = zip(*(node.operands for node in group), strict=True)

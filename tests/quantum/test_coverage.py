@@ -233,13 +233,58 @@ def test_wires_may_have_any_labels(assert_matches):
     assert_matches(QuantumLayer(circuit, {"w": (2, 4, 3)}), samples().float())
 
 
-def measure_and_correct(x, w):
+def reuse(x, w):
+    first = qml.measure(0)
     qml.RX(x[0] * w[0], 0)
-    qml.cond(qml.measure(0), qml.RY)(w[1], 1)
+    qml.cond(first & ~qml.measure(0, reset=True), qml.CRY, qml.IsingXX)(w[1], [1, 2])
+
+
+MID_CIRCUIT = {
+    "pooling": lambda x, w: qml.cond(qml.measure(1), qml.U3)(*(x * w[:4])[:3], wires=0),
+    "reuse and reset": reuse,
+    "reset alone": lambda x, w: (qml.CRX(x[0] * w[0], [1, 2]), qml.measure(1, reset=True)),
+}
+
+
+@pytest.mark.parametrize("name", MID_CIRCUIT)
+def test_mid_circuit_measurement(name, assert_matches):
+    assert_matches(layer_around(MID_CIRCUIT[name]), samples())
+
+
+def test_noise_meets_mid_circuit_measurements_as_on_pennylane():
+    layer, inputs = layer_around(reuse), samples()
+    layer.noise = {"gate": {"amplitude_damping": 0.1}, "dropout": 0.1}
+    compiled = layer(inputs)
+    layer.backend = "default.mixed"
+    torch.testing.assert_close(compiled, layer(inputs), atol=1e-5, rtol=0)
+
+
+OBSERVABLES = {
+    "weights": lambda x, w: qml.expval(qml.Hamiltonian(w[:2], [qml.Z(0), qml.X(1) @ qml.Y(2)])),
+    "data": lambda x, w: qml.expval(x[0] * qml.Z(0) + w[0] * x[1] * qml.I(1) - 0.5 * qml.X(3)),
+    "beside others": lambda x, w: [
+        qml.expval(qml.dot(w[:2].sin(), [qml.Z(0), qml.Z(0)])),
+        qml.probs(1),
+        qml.var(w[2] * qml.Z(0) + w[3] * qml.Z(2)),
+        qml.expval(qml.Z(0)),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", OBSERVABLES)
+def test_an_observable_may_have_varying_coefficients(name, assert_close, oracle):
+    def circuit(inputs, w):
+        qml.IQPEmbedding(inputs, WIRES)
+        qml.StronglyEntanglingLayers(w.reshape(1, 4, 3), WIRES)
+        return OBSERVABLES[name](inputs, w)
+
+    layer, inputs = QuantumLayer(circuit, {"w": 12}).double(), samples()
+    assert_close(layer, [layer.w], inputs, oracle(circuit, layer.qnode_weights, inputs))
 
 
 UNCOMPILABLE = {
-    "mid-circuit": measure_and_correct,
+    "postselects": lambda x, w: (qml.CRX(x[0] * w[0], [0, 1]), qml.measure(0, postselect=1)),
+    "dense matrix": lambda x, w: (qml.RX(w[0], 0), qml.QubitUnitary(unitary(6), range(6))),
     "branch on data": lambda x, w: qml.RX(w[0] * x[0], 0 if x[1] > 0.5 else 1),
     "branch on data, through numpy": lambda x, w: qml.RX(w[0], int(x.detach().numpy()[0] > 0.95)),
     "detaches": lambda x, w: qml.RX(w[0] * x[0].detach(), 0),

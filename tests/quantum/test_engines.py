@@ -10,10 +10,10 @@ import pytest
 import torch
 from scipy.stats import unitary_group
 
-from qkzoo.quantum import QuantumLayer, compiled
-from qkzoo.quantum.engines import simulator, statevector
+from qkzoo.quantum import QuantumLayer, compiled, memory
+from qkzoo.quantum.engines import simulator
 from qkzoo.quantum.engines.contraction import Contraction
-from qkzoo.quantum.engines.pauli import pauli_plans
+from qkzoo.quantum.engines.pauli import Quadratic, pauli_plans
 from qkzoo.quantum.engines.statevector import StateVector
 from qkzoo.quantum.engines.sweeps import plan_sweeps
 
@@ -156,6 +156,54 @@ def test_every_pauli_plan_is_exact_on_a_noisy_chain(prepared, oracle, assert_clo
     assert len(layer._runner(torch.rand(1, FEATURES)).engines) == 3
 
 
+@pytest.mark.parametrize("imaginary", [False, True])
+def test_noisy_amplitudes_meet_each_word_as_a_matrix(imaginary, oracle, assert_close, monkeypatch):
+    fixed = torch.tensor([0.6, 0.8j if imaginary else 0.8], dtype=torch.complex128)
+
+    def rest(weights):
+        qml.StronglyEntanglingLayers(weights[:9].reshape(1, 3, 3), range(3))
+        qml.AmplitudeDamping(0.2, 1)
+        return [qml.expval(qml.Y(0) @ qml.X(2)), qml.probs([2, 1])]
+
+    def apart(inputs, weights):
+        qml.AmplitudeEmbedding(inputs, [2, 0], normalize=True)
+        qml.StatePrep(fixed, 1)
+        return rest(weights)
+
+    def together(inputs, weights):
+        qml.StatePrep(torch.kron(inputs / inputs.norm(), fixed), [2, 0, 1])
+        return rest(weights)
+
+    layer = QuantumLayer(apart, {"weights": WEIGHTS}).double()
+    inputs, kinds = torch.rand(3, FEATURES, dtype=torch.float64), set()
+    expected = oracle(together, layer.qnode_weights, inputs, "default.mixed")
+    for runner in each_engine(layer, inputs):
+        kinds.add(type(runner.engine(3)))
+        for runner.portable, limit in itertools.product([False, True], [2**29, 100]):
+            monkeypatch.setattr(memory, "CHUNK_BYTES", limit)  # the second splits the batch
+            assert_close(layer, [layer.weights], inputs, expected)
+    assert Quadratic in kinds
+
+
+@pytest.mark.parametrize("wires", [5, 12])
+def test_words_that_flip_the_same_wires_share_a_pass(wires, oracle, assert_close, monkeypatch):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs.repeat(3)[:wires], range(wires))
+        qml.BasicEntanglerLayers(weights[:wires][None], range(wires), qml.RY)
+        pairs = list(itertools.combinations(range(1, wires), 2))[::3]
+        words = [first(0) @ qml.Z(a) @ qml.Z(b) for first in (qml.Z, qml.Y) for a, b in pairs]
+        return [*map(qml.expval, words), qml.probs([wires - 1, 0]), qml.probs(2)]
+
+    layer, inputs = QuantumLayer(circuit, {"weights": WEIGHTS}), torch.rand(1, FEATURES)
+    runner = layer._runner(inputs)
+    runner.engines = [engine := StateVector(runner.trace.circuit)]
+    expected = oracle(circuit, layer.qnode_weights, inputs)
+    for wide in (False, True):
+        monkeypatch.setattr(StateVector, "is_wide", lambda *_, wide=wide: wide)
+        assert_close(layer, [layer.weights], inputs, expected)
+        assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, wide).families) == 2
+
+
 def test_state_vector_memory_does_not_grow_with_depth():
     def circuit(inputs, weights):
         qml.StronglyEntanglingLayers(weights, range(10))
@@ -191,6 +239,8 @@ def test_threads_share_a_large_state(samples, assert_matches):
     runner = layer._runner(inputs)
     runner.engines = [StateVector(runner.trace.circuit)]
     assert_matches(layer, inputs)
+    plan = runner.engines[0]._plans[True]
+    assert 2 < len(plan.stages) < len(plan.sweeps) / 4  # each part passes through many gates
 
 
 @pytest.mark.usefixtures("two_threads")
@@ -205,8 +255,7 @@ def test_threads_share_tiles_and_networks(oracle, assert_close, monkeypatch):
 
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_a_batch_too_large_to_keep_is_recomputed(backend, assert_matches, monkeypatch):
-    monkeypatch.setattr(simulator, "CHUNK_BYTES", 100)
-    monkeypatch.setattr(statevector, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(memory, "CHUNK_BYTES", 100)
     monkeypatch.setattr(compiled, "pauli_plans", lambda *_: [])
     circuit = random_circuit(4, wires=4, length=10, noisy=False)
     layer = QuantumLayer(circuit, {"weights": WEIGHTS}, backend=backend)

@@ -12,8 +12,7 @@ import pytest
 import torch
 from torch import nn
 
-from qkzoo.quantum import FallbackWarning, QuantumLayer
-from qkzoo.quantum.engines import simulator
+from qkzoo.quantum import FallbackWarning, QuantumLayer, memory
 
 pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
 
@@ -108,6 +107,30 @@ def test_every_way_to_index_a_feature_gives_each_sample_its_own(feature, backend
 
     inputs = torch.rand(3, 3)  # square, where PennyLane would read the batch axis silently
     torch.testing.assert_close(QuantumLayer(indexed, {}, backend=backend)(inputs), inputs.cos())
+
+
+def test_on_pennylane_samples_cannot_see_each_other():
+    def scaled(inputs):
+        qml.AngleEmbedding(inputs / inputs.max(), range(2))
+        return [qml.expval(qml.Z(wire)) for wire in range(2)]
+
+    inputs = torch.tensor([[1, 0.5], [0.2, 0.1], [0.3, 1]])  # The outer two hold the largest value.
+    outputs = QuantumLayer(scaled, {}, backend="default.qubit")(inputs)
+    torch.testing.assert_close(outputs, (inputs / inputs.amax(1, keepdim=True)).cos())
+
+
+def test_on_pennylane_a_batch_is_one_call_of_the_function():
+    shapes = []
+
+    def counted(inputs, weights, bias):
+        shapes.append(inputs.shape)
+        return circuit.func(inputs, weights, bias)
+
+    layer = QuantumLayer(counted, SHAPES, backend="default.qubit")
+    layer(torch.rand(2, 3))
+    shapes.clear()
+    layer(torch.rand(6, 3))
+    assert shapes == [(6, 3)]
 
 
 def test_precision_follows_the_inputs(layer):
@@ -323,9 +346,17 @@ def test_a_noisy_circuit_too_deep_to_train_is_refused_before_it_runs(monkeypatch
         return qml.expval(qml.Z(0))
 
     layer = QuantumLayer(deep, {"weights": (60, 12)}, noise={"layer": {"bit_flip": 0.1}})
-    monkeypatch.setattr(simulator, "memory_of", lambda device: 2**34)
+    monkeypatch.setattr(memory, "memory_of", lambda device: 2**34)
     with pytest.raises(MemoryError, match="GiB"):
         layer(torch.rand(1))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((2**40, 3), "fewer samples"), ((1, 2**40), "features")]
+)
+def test_a_batch_too_large_for_memory_is_refused(layer, shape, message):
+    with pytest.raises(MemoryError, match=message):
+        layer(torch.rand(()).expand(shape))
 
 
 def embedding(template, **options):
@@ -342,6 +373,9 @@ def embedding(template, **options):
         (lambda: QuantumLayer(circuit, {"weights": 3}), "bias"),
         (lambda: QuantumLayer(circuit, SHAPES, {"bias": nn.init.ones_}), "lacks 'weights'"),
         (lambda: QuantumLayer(circuit, SHAPES, shots=0), "shots"),
+        (lambda: QuantumLayer(circuit, SHAPES, shots=float("inf")), "shots"),
+        (lambda: QuantumLayer(circuit, {**SHAPES, "bias": -1}), "weight_shapes"),
+        (lambda: QuantumLayer(circuit, SHAPES)(np.ones(3)), "tensor"),
         (lambda: QuantumLayer(circuit, SHAPES, backend="default.qbit"), "default.qbit"),
         (lambda: QuantumLayer(lambda inputs, shots: 0, {"shots": 1}), "cannot be called"),
         (lambda: QuantumLayer(lambda inputs: None, {})(torch.ones(1)), "return measurements"),

@@ -4,8 +4,10 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
+from scipy import stats
 
 from qkzoo.quantum import QuantumLayer
+from qkzoo.quantum.shots import binomial
 
 pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
 
@@ -182,13 +184,29 @@ def test_shots_have_the_mean_and_variance_of_a_device(inputs):
     torch.testing.assert_close(sampled[:, 1:].sum(1), torch.ones(20_000).double())
 
 
-@pytest.mark.parametrize("backend", ["auto", "default.qubit"])
-def test_shots_follow_torchs_seed(backend, inputs):
+@pytest.mark.parametrize(
+    ("shots", "p"), [(1, 0.3), (20, 0.5), (40, 0.8), (1024, 0.004), (1024, 0.7), (2**20, 0.4)]
+)
+def test_many_draws_are_binomial(shots, p):
+    ones = torch.ones(400_000, dtype=torch.float64)
+    draws, law = binomial(shots * ones, p * ones, shots).numpy(), stats.binom(shots, p)
+    points = np.unique(draws)
+    below = np.searchsorted(np.sort(draws), points, "right") / len(draws)
+    assert abs(below - law.cdf(points)).max() < 1.95 / np.sqrt(len(draws))  # Kolmogorov, at 0.1%
+
+
+def test_certain_outcomes_stay_certain():
+    certain = torch.tensor([0.0, 1.0]).repeat(2048)
+    assert binomial(torch.full_like(certain, 7), certain, 7).equal(7 * certain)
+
+
+@pytest.mark.parametrize(("backend", "copies"), [("auto", 1), ("auto", 1000), ("default.qubit", 1)])
+def test_shots_follow_torchs_seed(backend, copies, inputs):
     qnode = qml.set_shots(qml.QNode(templates, qml.device("default.qubit")), 100)
     layer, results = QuantumLayer(qnode, SHAPES, backend=backend), []
     for seed in (1, 1, 2):
         torch.manual_seed(seed)
-        results.append(layer(inputs))
+        results.append(layer(inputs.repeat(copies, 1)))
     assert results[0].equal(results[1])
     assert not results[0].equal(results[2])
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from qkzoo.quantum import Quanvolution
+from qkzoo.quantum import Quanvolution, quanvolution
 
 
 def patch_by_patch(images, encoding, window, angles, seed, stride):
@@ -93,6 +93,29 @@ def test_a_backend_and_noise_apply_to_every_patch():
     torch.testing.assert_close(layer(images), 0.75 * expected)
 
 
+@pytest.mark.parametrize("pixels", [20, 200])
+@pytest.mark.parametrize(
+    ("name", "depth", "stride"), [("XYW9", 1, 2), ("XYW4", 12, 1), ("YW1", 1, 3)]
+)
+def test_large_images_are_filtered_in_bands(name, depth, stride, pixels, monkeypatch):
+    layer = Quanvolution(name, depth, stride, trainable=True).double()
+    images = torch.rand(5, 2, 11, 7, dtype=torch.float64, requires_grad=True)
+
+    def results():
+        outputs = layer(images)
+        gradients = torch.autograd.grad(outputs.square().sum(), [images, *layer.parameters()])
+        return outputs, gradients, torch.no_grad()(layer)(images)
+
+    whole = results()
+    monkeypatch.setattr(quanvolution, "_CACHED_PIXELS", pixels)
+    torch.testing.assert_close(results(), whole)
+
+
+def test_images_too_large_for_memory_are_refused():
+    with pytest.raises(MemoryError, match="pass fewer"):
+        Quanvolution("XYW4")(torch.rand(()).expand(2**20, 3, 4000, 4000))
+
+
 def test_the_widest_window_needs_no_state():
     assert Quanvolution("XYW64")(torch.rand(1, 1, 9, 9)).abs().max() <= 1 + 1e-6
 
@@ -105,6 +128,7 @@ def test_the_widest_window_needs_no_state():
         (lambda: Quanvolution("XYW100"), "one of 1, 4, 9"),
         (lambda: Quanvolution("XYW4", depth=0), "depth"),
         (lambda: Quanvolution("XYW4", stride=0), "stride"),
+        (lambda: Quanvolution("XYW4", stride=1.5), "whole number"),
         (lambda: Quanvolution("XYW25", depth=12), "lower depth"),
         (lambda: Quanvolution("XYW4")(torch.zeros(1, 1, 4, 4, dtype=torch.uint8)), "floats"),
     ],

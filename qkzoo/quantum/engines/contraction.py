@@ -13,9 +13,10 @@ from qkzoo.quantum.engines import pauli_kernel as kernel
 from qkzoo.quantum.engines.network import Network, Transfer
 from qkzoo.quantum.engines.runs import Products, Run
 from qkzoo.quantum.engines.simd import LANES
-from qkzoo.quantum.engines.simulator import CHUNK_BYTES, Simulator, affordable, aligned, count_tiles
+from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
 from qkzoo.quantum.engines.steps import Gather, Product, lay_out
 from qkzoo.quantum.engines.tiles import GAP, Batch
+from qkzoo.quantum.memory import affordable, chunk_size
 
 _WIDE_ENTRIES = 4**7  # from here on, eight samples overflow a core's cache
 
@@ -48,16 +49,11 @@ class Contraction(Simulator):
             arenas, lasting = kept, True
         else:  # With one task for each worker, going backward need not start over.
             lasting = keep and tiles * len(self.networks) == workers
-            lasting = lasting and workers * training * itemsize <= CHUNK_BYTES
+            lasting = lasting and workers <= chunk_size(training * itemsize)
             size = training if lasting or batch.backward else 2 * plan.second
             arenas = aligned(affordable(workers, size * itemsize), size, batch.shared.dtype)
-        arguments = (
-            plan,
-            self._products.tables,
-            batch._replace(workers=len(arenas)),
-            arenas,
-            lasting,
-        )
+        batch = batch._replace(workers=len(arenas))
+        arguments = plan, self._products.tables, batch, arenas, lasting
         if len(arenas) > 1:
             kernel.share(*arguments)
         else:

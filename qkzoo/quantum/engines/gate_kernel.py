@@ -12,7 +12,6 @@ from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.simd import (
     LANES,
     Lanes,
-    fragment,
     load,
     lowest_bit,
     routine,
@@ -106,12 +105,12 @@ def collect(plan: Sweeps, products: Array, d_products: Array, index: int, slopes
     tiles.store_quad(d_products, place, LANES, tiles.add_scaled(before, gradient, share))
 
 
-@fragment
+@routine
 def count_parts(plan: Sweeps) -> int:
     return max(1, plan.rows // PART)
 
 
-@fragment
+@routine
 def _walk(plan: Sweeps, index: int, part: int) -> tuple[int, int]:
     """Return a sweep's first row in a part, and its number of rows there."""
     sweep = plan.sweeps[index]
@@ -121,12 +120,12 @@ def _walk(plan: Sweeps, index: int, part: int) -> tuple[int, int]:
     return row, 0 if row >> TAG else 1 << sweep.inner
 
 
-@fragment
+@routine
 def _signs(plan: Sweeps, index: int, like: Array) -> Lanes:
     return spread(like, load(plan.signs, (2 * LANES + index) * LANES))
 
 
-@fragment
+@routine
 def _gate(plan: Sweeps, products: Array, index: int, direction: float) -> Quad:
     """Return each lane's quaternion: the gate, the gate with 0 and 1 exchanged, or nothing."""
     w, x, y, z = tiles.load_quad(products, plan.sweeps[index].run * MATRIX, LANES)
@@ -135,7 +134,7 @@ def _gate(plan: Sweeps, products: Array, index: int, direction: float) -> Quad:
     return w * active + (1.0 - active), x * active * direction, y * signs, z * signs
 
 
-@fragment
+@routine
 def _rotate(axis: int, gate: Quad, pair: Quad) -> Quad:
     """Multiply amplitudes (a, b) by w - i (x X + y Y + z Z)."""
     (w, x, y, z), (ar, ai, br, bi) = gate, pair
@@ -149,7 +148,7 @@ def _rotate(axis: int, gate: Quad, pair: Quad) -> Quad:
     return result
 
 
-@fragment
+@routine
 def load_pair(state: Array, row: int, flip: int, lanes: int) -> Quad:
     br, bi = load(state, (row ^ flip) * ROW), load(state, (row ^ flip) * ROW + LANES)
     if lanes:
@@ -157,7 +156,7 @@ def load_pair(state: Array, row: int, flip: int, lanes: int) -> Quad:
     return load(state, row * ROW), load(state, row * ROW + LANES), br, bi
 
 
-@fragment
+@routine
 def _store_pair(state: Array, row: int, flip: int, lanes: int, pair: Quad) -> None:
     ar, ai, br, bi = pair
     if lanes:

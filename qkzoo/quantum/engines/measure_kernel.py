@@ -11,7 +11,6 @@ from qkzoo.quantum.engines.phase_kernel import transform
 from qkzoo.quantum.engines.simd import (
     LANES,
     Lanes,
-    fragment,
     load,
     lowest_bit,
     parity,
@@ -98,7 +97,7 @@ def measure_marginals(plan: Sweeps, batch: Batch, first: int, memory: Array) -> 
                     outputs[first + lane * batch.step, column] += room[lane]
 
 
-@fragment
+@routine
 def _image(masks: tuple[int, ...], state: Array, row: int) -> tuple[Lanes, Lanes]:
     """Return a row of a word times the state, up to its sign: real parts and imaginary parts."""
     flip, lane_flip, is_imaginary = masks
@@ -106,7 +105,7 @@ def _image(masks: tuple[int, ...], state: Array, row: int) -> tuple[Lanes, Lanes
     return (imaginary, 0.0 - real) if is_imaginary else (real, imaginary)
 
 
-@fragment
+@routine
 def _add(adjoint: Array, row: int, weight: Lanes, real: Lanes, imaginary: Lanes) -> None:
     store(adjoint, row * ROW, load(adjoint, row * ROW) + weight * real)
     store(adjoint, row * ROW + LANES, load(adjoint, row * ROW + LANES) + weight * imaginary)

@@ -58,8 +58,7 @@ class Network:
 
     @cached_property
     def events(self) -> list[Event]:
-        events = list(self._backwards())
-        return events[::-1]
+        return list(self._backwards())[::-1]
 
     @cached_property
     def sizes(self) -> list[float]:
@@ -95,7 +94,7 @@ class Network:
         for index, item in enumerate(items):
             for wire in item.wires:
                 stacks.setdefault(wire, []).append(index)
-        live = list(self.open)  # in the order in which they were reached
+        live = dict.fromkeys(self.open)  # in the order in which they were reached
 
         def is_ready(index: int) -> bool:
             return all(wire in live and stacks[wire][-1] == index for wire in items[index].wires)
@@ -120,8 +119,7 @@ class Network:
                 if not stack:
                     if wire not in self.prepared:
                         yield Transfer(wire, Run(run.gates, self.vectors.get(wire, GROUND)))
-                    live.remove(wire)
-                    del stacks[wire]
+                    del live[wire], stacks[wire]
                     progress = True
             while ready := sorted({stacks[w][-1] for w in live if stacks[w]}, reverse=True):
                 ready = [i for i in ready if not isinstance(items[i], Transfer) and is_ready(i)]
@@ -133,9 +131,9 @@ class Network:
                         stacks[wire].pop()
                 progress = True
             if not progress:
-                latest = max(stacks, key=lambda w: stacks[w][-1:]) if not live else live[-1]
+                latest = next(reversed(live)) if live else max(stacks, key=lambda w: stacks[w][-1:])
                 wire = blocker(latest)
-                live.append(wire)
+                live[wire] = None
                 yield Leave(wire, self.letters.get(wire, 0))
         reached = {*self.open, *self.letters, *(wire for item in items for wire in item.wires)}
         yield from (Leave(wire, 0) for wire in self.prepared if wire not in reached)

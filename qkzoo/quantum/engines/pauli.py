@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -22,12 +22,15 @@ from qkzoo.quantum.circuit import (
 from qkzoo.quantum.constant import Constant
 from qkzoo.quantum.engines.contraction import Contraction
 from qkzoo.quantum.engines.network import Network
+from qkzoo.quantum.memory import in_chunks
 
 _WIDEST = 15  # wires of a tensor that is held whole; more fit in no memory
 _MOST_WORDS = 256  # that are carried back one by one
 _MATMUL_NANOSECONDS = 0.1  # an entry and sample
+_BASIS_NANOSECONDS = 12  # an entry that torch takes into or out of the Pauli basis
 # Takes (rho_00, rho_01, rho_10, rho_11) to the traces with I, X, iY and Z, which are real.
 _TRACES = Constant([[1.0, 0, 0, 1], [0, 1, 1, 0], [0, -1, 1, 0], [1, 0, 0, -1]])
+_TRACES_BACK = Constant(_TRACES.array.T)
 _OUTCOMES = Constant([[0.5, 0.5], [0.5, -0.5]])  # from the means of I and Z to probabilities
 
 
@@ -39,6 +42,8 @@ class Pauli(ABC):
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
+        self.density = 4.0 ** min(len(circuit.prepared), 250) if circuit.prepared else 0
+        self.held = (len(circuit.prepared) + 4) * self.density  # by torch, for each sample
 
     @abstractmethod
     def time(self, samples: int) -> float:
@@ -49,8 +54,9 @@ class Pauli(ABC):
         """Return (B, words)."""
 
     def __call__(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
-        if self.circuit.prepared:
-            start = self._in_pauli_basis(start)
+        return in_chunks(partial(self._run, portable=portable), self.held, batched, shared, start)
+
+    def _run(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
         means = self.means(batched, shared, start, portable)
         if not self.circuit.marginals:
             return means
@@ -60,14 +66,20 @@ class Pauli(ABC):
 
     def _in_pauli_basis(self, start: Tensor) -> Tensor:
         """From amplitudes (B, 2^k), then any imaginary parts, to tr(P rho), (B, 4^k)."""
+        if not self.circuit.prepared:
+            return start
         rows, columns, signs = (table.like(start) for table in self._density_tables)
-        real, *rest = start.split(1 << len(self.circuit.prepared), dim=1)
-        if rest:  # Re(rho) is symmetric and Im(rho) antisymmetric, so their sum loses nothing.
-            plus, minus = real + rest[0], rest[0] - real
-            density = plus[:, rows] * real[:, columns] + minus[:, rows] * rest[0][:, columns]
-        else:
-            density = real[:, rows] * real[:, columns]
+        products = [left[:, rows] * right[:, columns] for left, right in self._outer(start)]
+        density = sum(products[1:], products[0])
         return _each_axis(_TRACES, density) * signs
+
+    def _outer(self, start: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Return vectors whose outer products sum to Re(rho) + Im(rho).
+
+        The one is symmetric and the other antisymmetric, so their sum loses nothing.
+        """
+        real, *rest = start.split(1 << len(self.circuit.prepared), dim=1)
+        return [(real + rest[0], real), (rest[0] - real, rest[0])] if rest else [(real, real)]
 
     @cached_property
     def _density_tables(self) -> list[Constant]:
@@ -90,10 +102,10 @@ class PerSample(Pauli):
         self.entries = self.contraction.entries
 
     def time(self, samples: int) -> float:
-        return samples * self.contraction.cost
+        return samples * (self.contraction.cost + _BASIS_NANOSECONDS * self.density)
 
     def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
-        return self.contraction(batched, shared, start, portable)
+        return self.contraction(batched, shared, self._in_pauli_basis(start), portable)
 
 
 class Heisenberg(Pauli):
@@ -105,26 +117,72 @@ class Heisenberg(Pauli):
         super().__init__(circuit)
         halves = _halves(cut, [circuit.prepared, *(gate.wires for gate in head)])
         heads = [_network(circuit, head, open=half) for half in halves]
-        tails = []
-        for word in _all_words(circuit):
-            letters = dict(word)
-            gates = [transposed(gate) for gate in reversed(light_cone(tail, letters))]
-            vectors = {wire: tuple(np.eye(4)[letters.get(wire, 0)].tolist()) for wire in cut}
-            tails.append(Network(gates, open=halves[0] + halves[1], vectors=vectors))
         self.sizes = [4 ** len(half) for half in halves]
-        self.heads, self.tails = Contraction(heads, circuit), Contraction(tails, circuit)
+        self.heads = Contraction(heads, circuit)
+        self.tails = _Observables(circuit, tail, halves[0] + halves[1])
         self.entries = self.heads.entries + self.tails.entries + 8 * self.tails.outputs
+        self.held += 3 * (self.heads.outputs + len(self.tails.networks) * self.sizes[1])
 
     def time(self, samples: int) -> float:
         each = self.heads.cost + 6 * self.heads.outputs + _MATMUL_NANOSECONDS * self.tails.outputs
-        return 300_000 + 3 * self.tails.cost + samples * each
+        return self.tails.time + samples * (each + _BASIS_NANOSECONDS * self.density)
 
     def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
+        start = self._in_pauli_basis(start)
         left, right = self.heads(batched, shared, start, portable).split(self.sizes, dim=1)
+        words = self.tails.carry(shared, portable)
+        halfway = left @ words.view(-1, *self.sizes).transpose(0, 1).flatten(1)
+        return torch.sum(halfway.unflatten(1, (-1, self.sizes[1])) * right[:, None], dim=2)
+
+
+class Quadratic(Pauli):
+    """For amplitudes that are all the data: each word becomes a matrix, once for the batch."""
+
+    name = Heisenberg.name
+
+    def __init__(self, circuit: Circuit, gates: list[Gate]) -> None:
+        super().__init__(circuit)
+        self.tails = _Observables(circuit, gates, circuit.prepared)
+        self.entries = self.tails.entries + self.held * len(self.tails.networks)
+        self.held = 4 * len(self.tails.networks) << len(circuit.prepared)
+
+    def time(self, samples: int) -> float:
+        each = _BASIS_NANOSECONDS + samples * _MATMUL_NANOSECONDS
+        return self.tails.time + each * self.tails.outputs
+
+    def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
+        size, signs = 1 << len(self.circuit.prepared), self._density_tables[2].like(start)
+        words = _each_axis(_TRACES_BACK, self.tails.carry(shared, portable) * signs)
+        matrices = words.index_select(1, self._by_rows.like(start)).view(-1, size, size)
+        matrices = matrices.transpose(0, 1).flatten(1)  # (row, word and column)
+        forms = [
+            torch.sum((left @ matrices).unflatten(1, (-1, size)) * right[:, None], dim=2)
+            for left, right in self._outer(start)
+        ]
+        return sum(forms[1:], forms[0])
+
+    @cached_property
+    def _by_rows(self) -> Constant:
+        rows, columns, _ = (table.array for table in self._density_tables)
+        return Constant(np.argsort(rows << len(self.circuit.prepared) | columns))
+
+
+class _Observables(Contraction):
+    """Each word, carried back through gates that see no data to a tensor over the ``cut``."""
+
+    def __init__(self, circuit: Circuit, gates: list[Gate], cut: tuple[int, ...]) -> None:
+        networks = []
+        for letters in map(dict, _all_words(circuit)):
+            backwards = [transposed(gate) for gate in reversed(light_cone(gates, letters))]
+            vectors = {wire: tuple(np.eye(4)[letters.get(wire, 0)].tolist()) for wire in cut}
+            networks.append(Network(backwards, open=cut, vectors=vectors))
+        super().__init__(networks, circuit)
+        self.time = 300_000 + 3 * self.cost
+
+    def carry(self, shared: Tensor, portable: bool) -> Tensor:
+        """Return (words, 4^wires)."""
         nothing = shared.new_zeros(1, self.circuit.batched)
-        words = self.tails(nothing, shared, nothing[:, :0], portable)
-        partial = left @ words.view(-1, *self.sizes).transpose(0, 1).flatten(1)
-        return torch.sum(partial.unflatten(1, (-1, self.sizes[1])) * right[:, None], dim=2)
+        return self(nothing, shared, nothing[:, :0], portable).view(len(self.networks), -1)
 
 
 def pauli_plans(circuit: Circuit, rival: float) -> Iterator[Pauli]:
@@ -153,7 +211,10 @@ def pauli_plans(circuit: Circuit, rival: float) -> Iterator[Pauli]:
     cut = circuit.measured.union(*(gate.wires for gate in tail))
     small = len(cut) <= _WIDEST and len(words) <= _MOST_WORDS
     if tail and small and _MATMUL_NANOSECONDS * len(words) * 4 ** len(cut) < rival:
-        yield Heisenberg(circuit, head[::-1], tail[::-1], cut)
+        if not head and cut == set(circuit.prepared):
+            yield Quadratic(circuit, gates)
+        else:
+            yield Heisenberg(circuit, head[::-1], tail[::-1], cut)
 
 
 def _all_words(circuit: Circuit) -> list[Word]:

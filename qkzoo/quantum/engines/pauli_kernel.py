@@ -11,7 +11,7 @@ from numba import prange
 from qkzoo.jit import Kernel, compiled
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.simd import LANES, fragment, load, routine, spread, store
+from qkzoo.quantum.engines.simd import LANES, load, routine, spread, store
 from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Batch, Factors, Quad, Scratch, record
 
 # Sizes count elements, lanes included. A gather has terms, and a product has none.
@@ -106,7 +106,7 @@ def _contract(
             batch.d_start[first + lane, entry] += arena[here + entry * lanes + lane]
 
 
-@fragment
+@routine
 def _next_place(plan: Steps, step: Array, here: int) -> int:
     if here <= plan.second and step["terms"] == 0 and step["before"] == step["after"]:
         return here
@@ -202,7 +202,7 @@ def _correlate(step: Array, d_products: Array, arena: Array, here: int) -> None:
         tiles.store_quad(d_products, place + QUAD, LANES, right)
 
 
-@fragment
+@routine
 def _times(products: Array, matrix: int, down: int, along: int, v: Quad) -> Quad:
     a, b, c, d = tiles.load_quad(products, matrix, down)
     result = a * v[0], b * v[0], c * v[0], d * v[0]

@@ -9,7 +9,7 @@ import math
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.gate_kernel import PART, ROW, Sweeps
-from qkzoo.quantum.engines.simd import LANES, Lanes, fragment, load, nearest, routine, spread, store
+from qkzoo.quantum.engines.simd import LANES, Lanes, load, nearest, routine, spread, store
 
 
 @routine
@@ -57,7 +57,7 @@ def collect(plan: Sweeps, d_values: Array, index: int, phases: Array) -> None:
             store(d_values, at, load(d_values, at) + slope)
 
 
-@fragment
+@routine
 def _shift(state: Array, at: int, cos: Lanes, sin: Lanes) -> tuple[Lanes, Lanes]:
     real, imaginary = load(state, at), load(state, at + LANES)
     store(state, at, cos * real - sin * imaginary)

@@ -57,7 +57,11 @@ class Products:
         self.runs, self.factors = np.array(rows, RUN), np.array(factors, FACTOR)
         self.longest = int(np.max(self.runs["last"] - self.runs["first"], initial=1))
         constants, matrices = np.array(list(self._constants)), np.array(list(self._matrices))
-        self.tables = Factors(self.runs, self.factors, matrices, constants, self.longest, spin)
+        firsts: dict[tuple[int, float], int] = {}
+        waves = np.array([firsts.setdefault(f[2:], i) for i, f in enumerate(factors)], np.int64)
+        self.tables = Factors(
+            self.runs, self.factors, waves, matrices, constants, self.longest, spin
+        )
 
     def __call__(self, batched: Tensor, shared: Tensor) -> Tensor:
         """Return (B, runs, 4, 4), or (1, runs, 4, 4) when no run depends on the sample."""

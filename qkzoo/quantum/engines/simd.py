@@ -27,14 +27,8 @@ def stage(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a stage that Python never calls."""
+    """Compile a stage that Python never calls. LLVM inlines it many times faster than numba."""
     return compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-
-def fragment(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a routine into its callers. LLVM does that many times faster than numba."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return compiled(function, forceinline=True, **options)
 
 
 class _Vector(types.Type):  # type: ignore[misc]

@@ -1,22 +1,18 @@
-"""Runs a simulator as its kernel or as torch operations, within the machine's memory."""
+"""Runs a simulator as its kernel or as torch operations."""
 
-import os
 from abc import ABC, abstractmethod
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.tiles import Batch
+from qkzoo.quantum.memory import in_chunks, require_memory
 
-CPU = torch.device("cpu")
-CHUNK_BYTES = 2**29  # what one call may hold for its backward pass, before it recomputes instead
 _THREAD_NANOSECONDS = 50_000  # less work than this is not worth waking a thread for
 
 
@@ -48,16 +44,11 @@ class Simulator(ABC):
             return result
         if is_recording():
             return self.in_torch(batched, shared, start)
-        needed = self.torch_entries() * shared.element_size()
+        entries = self.torch_entries()
         if torch.is_grad_enabled():
+            needed = entries * shared.element_size()
             require_memory(needed, shared.device, "training this circuit in torch operations")
-        size = max(1, int(CHUNK_BYTES // needed))
-        if len(batched) <= size:
-            return self.in_torch(batched, shared, start)
-        chunks = zip(batched.split(size), start.split(size), strict=True)
-        return torch.cat(
-            [checkpoint(self.in_torch, b, shared, s, use_reentrant=False) for b, s in chunks]
-        )
+        return in_chunks(self.in_torch, entries, batched, shared, start)
 
     def batch(self, arrays: list[Array], outputs: Array, backward: bool) -> Batch:
         batched, shared, start = arrays
@@ -111,34 +102,5 @@ def count_tiles(batch: Batch) -> int:
 def aligned(rows: int, entries: int, dtype: Any) -> Array:
     """Return uninitialised memory that starts on a cache line. numpy asks for huge pages."""
     memory = np.empty(rows * entries + 16, dtype)
-    first = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
+    first = -torch.from_numpy(memory).data_ptr() % 64 // memory.itemsize
     return memory[first : first + rows * entries].reshape(rows, entries)
-
-
-def affordable(workers: int, each: float) -> int:
-    """Return how many workers fit in memory at ``each`` bytes, and refuse if none does."""
-    if workers * each < CHUNK_BYTES:
-        return workers
-    require_memory(each, CPU, "this circuit")
-    return max(1, min(workers, int(memory_of(CPU) / 2 // each)))
-
-
-def fits(needed: float, device: torch.device) -> bool:
-    return needed <= 0.8 * memory_of(device)
-
-
-def require_memory(needed: float, device: torch.device, what: str) -> None:
-    if not fits(needed, device):
-        raise MemoryError(
-            f"{what} needs about {needed / 2**30:.3g} GiB, and {device} has "
-            f"{memory_of(device) / 2**30:.3g} GiB; entangle fewer wires at once"
-        )
-
-
-@cache
-def memory_of(device: torch.device) -> int:
-    if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
-    if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):  # Windows
-        return 2**34
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -10,16 +10,11 @@ from qkzoo.quantum.engines.gate_kernel import ROW, Sweeps
 from qkzoo.quantum.engines.kronecker import Kronecker
 from qkzoo.quantum.engines.runs import Products
 from qkzoo.quantum.engines.simd import LANES
-from qkzoo.quantum.engines.simulator import (
-    CHUNK_BYTES,
-    Simulator,
-    affordable,
-    aligned,
-    count_tiles,
-)
+from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
 from qkzoo.quantum.engines.sweeps import plan_sweeps
 from qkzoo.quantum.engines.tiles import GAP, Batch
 from qkzoo.quantum.engines.turns import Turn, fuse
+from qkzoo.quantum.memory import affordable, chunk_size
 
 _WIDE_QUBITS = 13  # from here on, eight samples overflow a core's cache
 _SHARED_QUBITS = 16  # from here on, one gate is worth sharing between threads
@@ -58,7 +53,7 @@ class StateVector(Simulator):
         plan, factors = self._plans[wide], self._products.tables
         size = plan.rows * ROW + GAP
         if kept is None:
-            keep = keep and tiles * size * dtype.itemsize <= CHUNK_BYTES
+            keep = keep and tiles <= chunk_size(size * dtype.itemsize)
             kept = aligned(tiles * keep, size, dtype)
         workers = affordable(min(batch.workers, tiles), 3 * size * dtype.itemsize)
         share = wide and workers < batch.workers and len(self.wires) >= _SHARED_QUBITS

@@ -13,7 +13,7 @@ from qkzoo.quantum.engines import phase_kernel as phases
 from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.gate_kernel import PHASES, ROW, Sweeps
 from qkzoo.quantum.engines.measure_kernel import measure_marginals, measure_words
-from qkzoo.quantum.engines.simd import LANES, fragment, load, routine, stage, store
+from qkzoo.quantum.engines.simd import LANES, load, routine, stage, store
 from qkzoo.quantum.engines.tiles import QUAD, Batch, Factors, Scratch
 
 
@@ -145,7 +145,7 @@ def _finish(
         tiles.finish_work(factors, batch, scratch, worker)
 
 
-@fragment
+@routine
 def _place(plan: Sweeps, batch: Batch, entry: int) -> int:
     index, part = entry & (plan.amplitudes - 1), LANES * (entry >= plan.amplitudes)
     return part + (index * ROW if batch.step else index // LANES * ROW + index % LANES)

@@ -11,7 +11,7 @@ import numpy as np
 
 from qkzoo.jit import compiled
 from qkzoo.quantum.circuit import Array, X, Y, Z
-from qkzoo.quantum.engines.simd import LANES, Lanes, fragment, load, nearest, routine, spread, store
+from qkzoo.quantum.engines.simd import LANES, Lanes, load, nearest, routine, spread, store
 
 Quad = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -36,6 +36,7 @@ _COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
 class Factors(NamedTuple):
     runs: Array
     factors: Array
+    waves: Array  # for each factor, the first that has the same angle
     matrices: Array  # (matrices, 16) columns
     constants: Array
     longest: int
@@ -122,18 +123,18 @@ def finish_work(factors: Factors, batch: Batch, scratch: Scratch, worker: int) -
             batch.d_shared[worker, column] += scratch.d_values[(first + column) * LANES + lane]
 
 
-@fragment
+@routine
 def lanes_in_use(batch: Batch, first: int) -> int:
     return min(LANES, len(batch.outputs) - first) if batch.step else LANES
 
 
-@fragment
+@routine
 def load_quad(array: Array, offset: int, stride: int) -> Quad:
     low = load(array, offset), load(array, offset + stride)
     return low[0], low[1], load(array, offset + 2 * stride), load(array, offset + 3 * stride)
 
 
-@fragment
+@routine
 def store_quad(array: Array, offset: int, stride: int, quad: Quad) -> None:
     store(array, offset, quad[0])
     store(array, offset + stride, quad[1])
@@ -141,13 +142,13 @@ def store_quad(array: Array, offset: int, stride: int, quad: Quad) -> None:
     store(array, offset + 3 * stride, quad[3])
 
 
-@fragment
+@routine
 def add_scaled(total: Quad, quad: Quad, scale: Lanes) -> Quad:
     a, b, c, d = quad
     return total[0] + a * scale, total[1] + b * scale, total[2] + c * scale, total[3] + d * scale
 
 
-@fragment
+@routine
 def wave(turns: Lanes) -> tuple[Lanes, Lanes]:
     """Return the cosine and sine of an angle in turns, from those of half of it."""
     half = (turns - nearest(turns)) * math.pi
@@ -166,7 +167,7 @@ def _evaluate(factors: Factors, scratch: Scratch, low: int, high: int) -> None:
     """Update the waves of the columns in [low, high), and the products that they complete."""
     for index in range(len(factors.factors)):
         factor = factors.factors[index]
-        if factor.scale != 0 and low <= factor.column < high:
+        if factors.waves[index] == index and factor.scale != 0 and low <= factor.column < high:
             value = spread(factors.constants, load(scratch.values, factor.column * LANES))
             cos, sin = wave(value * (factor.scale / (2 * math.pi)))  # in double precision
             store(scratch.waves, 2 * index * LANES, cos)
@@ -210,7 +211,7 @@ def _differentiate(factors: Factors, scratch: Scratch, per_sample: bool) -> None
                 after = before
 
 
-@fragment
+@routine
 def _multiply_out(factors: Factors, scratch: Scratch, index: int, column: int) -> Quad:
     """Return one column of a run's product, and leave its trail."""
     run, like = factors.runs[index], scratch.values
@@ -222,7 +223,7 @@ def _multiply_out(factors: Factors, scratch: Scratch, index: int, column: int) -
     return vector
 
 
-@fragment
+@routine
 def _multiply(factors: Factors, scratch: Scratch, position: int, v: Quad, transpose: bool) -> Quad:
     factor = factors.factors[position]
     if factor.kind == FIXED or factor.kind == VARIABLE:
@@ -234,13 +235,13 @@ def _multiply(factors: Factors, scratch: Scratch, position: int, v: Quad, transp
             _dot(scratch.values, entries, down * 2, along, v),
             _dot(scratch.values, entries, down * 3, along, v),
         )
-    cos = load(scratch.waves, 2 * position * LANES)
-    sin = load(scratch.waves, (2 * position + 1) * LANES)
+    at = 2 * factors.waves[position] * LANES
+    cos, sin = load(scratch.waves, at), load(scratch.waves, at + LANES)
     turned: Quad = _turn(factor.kind, factors.spin, cos, 0.0 - sin if transpose else sin, 1.0, v)
     return turned
 
 
-@fragment
+@routine
 def _dot(values: Array, entries: Array, first: int, stride: int, v: Quad) -> Lanes:
     a, b = entries[first] * LANES, entries[first + stride] * LANES
     c, d = entries[first + 2 * stride] * LANES, entries[first + 3 * stride] * LANES
@@ -248,7 +249,7 @@ def _dot(values: Array, entries: Array, first: int, stride: int, v: Quad) -> Lan
     return low + (load(values, c) * v[2] + load(values, d) * v[3])
 
 
-@fragment
+@routine
 def _turn(axis: int, spin: bool, cos: Lanes, sin: Lanes, rest: float, v: Quad) -> Quad:
     """Multiply by ``rest * A + cos * B + sin * C``, as in ``rotation_parts``."""
     w = v[0]
