@@ -5,7 +5,7 @@ Pauli letters are numbered I, X, Y, Z = 0, 1, 2, 3. Global phases are dropped.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from itertools import combinations, pairwise, product
 from typing import Any
 
@@ -93,6 +93,11 @@ class Circuit:
     def measured(self) -> set[int]:
         return {wire for word in self.words for wire, _ in word}.union(*self.marginals)
 
+    @cached_property
+    def effective(self) -> list[Gate]:
+        """The gates that can affect what is measured."""
+        return LightCones(self.gates).of(self.measured)
+
     @property
     def outputs(self) -> int:
         return len(self.words) + sum(1 << len(wires) for wires in self.marginals)
@@ -142,14 +147,24 @@ def without_controls(gates: Iterable[Gate]) -> Iterator[Gate]:
                 yield from pauli_rotation(word, replace(gate, scale=scale, controls=()))
 
 
-def light_cone(gates: Sequence[Gate], wires: Iterable[int]) -> list[Gate]:
-    """Keep the gates that can affect a measurement of ``wires``."""
-    reached, kept = set(wires), []
-    for gate in reversed(gates):
-        if not reached.isdisjoint(gate.wires):
-            reached.update(gate.wires)
-            kept.append(gate)
-    return kept[::-1]
+class LightCones:
+    """Finds the gates that can affect some wires, in a time that grows with their number alone."""
+
+    def __init__(self, gates: Sequence[Gate]) -> None:
+        self.gates = gates
+        self._last: dict[int, int] = {}  # each wire's last gate
+        self._before: list[list[int]] = []  # each gate's predecessors
+        for index, gate in enumerate(gates):
+            self._before.append([self._last[wire] for wire in gate.wires if wire in self._last])
+            self._last.update(dict.fromkeys(gate.wires, index))
+
+    def of(self, wires: Iterable[int]) -> list[Gate]:
+        waiting, kept = [self._last[wire] for wire in wires if wire in self._last], set()
+        while waiting:
+            if (index := waiting.pop()) not in kept:
+                kept.add(index)
+                waiting += self._before[index]
+        return [self.gates[index] for index in sorted(kept)]
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from qkzoo.quantum.circuit import CNOT, Circuit, Rotation, light_cone
+from qkzoo.quantum.circuit import CNOT, Circuit, Rotation
 from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.engines.pauli import Pauli, pauli_plans
 from qkzoo.quantum.engines.statevector import StateVector
@@ -23,7 +23,7 @@ _OUTPUT_BYTES = 16  # a kernel sums in float64, and the result is a copy
 
 def engines_for(circuit: Circuit) -> list[Engine]:
     """Return each engine that can run the circuit, whether or not it fits in memory."""
-    gates = light_cone(circuit.gates, circuit.measured)
+    gates = circuit.effective
     engines: list[Engine] = []
     rival = math.inf
     if all(isinstance(gate, Rotation | CNOT) for gate in gates):

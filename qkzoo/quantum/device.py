@@ -10,7 +10,7 @@ from torch import Tensor
 from qkzoo.quantum.channels import readout_errors, with_noise
 from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.measurements import read_measurements
-from qkzoo.quantum.memory import CPU, require_memory
+from qkzoo.quantum.memory import CPU, require_memory, states
 from qkzoo.quantum.noise import Noise
 from qkzoo.quantum.readout import Readout
 from qkzoo.quantum.source import Layout, Source
@@ -52,7 +52,7 @@ class OnDevice:
         tape, layout = self.source.tape(inputs if together else samples[0], weights)
         device, rows = self._device(tape, shots), len(inputs) if together else 1
         if device.name in _SEEDED:
-            entries = 2.0 ** min(len(tape.wires) * (1 + (device.name == "default.mixed")), 500)
+            entries = states(len(tape.wires) * (2 if device.name == "default.mixed" else 1))
             way_out = "use fewer wires, or a smaller batch"
             require_memory(entries * 32 * rows, CPU, device.name, way_out)
         tapes = [tape, *(self.source.tape(x, weights)[0] for x in samples[rows:])]
@@ -109,7 +109,7 @@ class OnDevice:
             )
         try:
             numbers = {label: number for number, label in enumerate(labels)}
-            readout, rotations, _ = read_measurements(tapes[0], numbers)
+            readout, rotations = read_measurements(tapes[0], numbers)
         except UncompilableError as error:
             raise ValueError(
                 f"noise.device and noise.dropout cannot serve a circuit that {error}"

@@ -4,28 +4,26 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
-from torch import Tensor
 
 from qkzoo.quantum.circuit import NEGLIGIBLE, PAULIS, Array, UncompilableError
 from qkzoo.quantum.lowering import as_word
-from qkzoo.quantum.memory import CPU, require_memory
+from qkzoo.quantum.memory import CPU, require_memory, states
 from qkzoo.quantum.readout import Mean, Measurement, Readout, Variance
 
 _WIDEST_MATRIX = 7  # wires of a dense observable, which has 4^wires words
 
 
-def read_measurements(tape: Any, wires: dict[Any, int]) -> tuple[Readout, list[Any], list[Tensor]]:
-    """Return the readout, the gates that must come before it, and its varying coefficients."""
+def read_measurements(tape: Any, wires: dict[Any, int]) -> tuple[Readout, list[Any]]:
+    """Return the readout, and the gates that must come before it."""
     measurements: list[Measurement] = []
     rotations = []
-    coefficients: list[Tensor] = []
     for process in tape.measurements:
         observable = process.obs
         if process.mv is not None:
             raise UncompilableError("returns a mid-circuit measurement's outcome")
         if isinstance(process, qml.measurements.ProbabilityMP):
-            needed, what = 2.0 ** min(len(process.wires), 500) * 64, len(process.wires)
-            require_memory(needed, CPU, f"probs on {what} wires", "measure fewer")
+            count = len(process.wires)
+            require_memory(64 * states(count), CPU, f"probs on {count} wires", "measure fewer")
             measurements.append(tuple(wires[wire] for wire in process.wires))
             if observable is not None and (gates := observable.diagonalizing_gates()):
                 others = [other.wires for other in tape.measurements if other is not process]
@@ -33,23 +31,22 @@ def read_measurements(tape: Any, wires: dict[Any, int]) -> tuple[Readout, list[A
                     raise UncompilableError("measures probs(op=...) beside others on its wires")
                 rotations += gates
         elif isinstance(process, qml.measurements.ExpectationMP):
-            measurements.append(_mean(observable, wires, coefficients, squared=False))
+            measurements.append(_mean(observable, wires, squared=False))
         elif isinstance(process, qml.measurements.VarianceMP):
-            means = (_mean(observable, wires, coefficients, squared) for squared in (True, False))
-            measurements.append(Variance(*means))
+            measurements.append(Variance(*(_mean(observable, wires, s) for s in (True, False))))
         else:
             raise UncompilableError(f"returns {type(process).__name__}, not expval, var or probs")
-    return Readout(measurements), rotations, coefficients
+    return Readout(measurements), rotations
 
 
-def _mean(observable: Any, wires: dict[Any, int], varying: list[Tensor], squared: bool) -> Mean:
-    """Read an observable, and add the coefficients that depend on inputs or weights to a list."""
+def _mean(observable: Any, wires: dict[Any, int], squared: bool) -> Mean:
     dense = observable.pauli_rep is None
     if dense and any(qml.math.is_abstract(value) for value in observable.data):
         raise UncompilableError("builds an observable's matrix from inputs or weights")
     if dense and (diagonal := _diagonal(observable)) is not None:
         marginal = tuple(wires[wire] for wire in observable.wires)
-        return Mean({}, marginal, diagonal**2 if squared else diagonal)
+        values = diagonal**2 if squared else diagonal
+        return Mean({}, marginal, {int(i): values[i] for i in np.flatnonzero(values)})
     sentence = _sentence(observable)
     if squared and dense and len(observable.wires) <= _WIDEST_MATRIX:
         sentence = _decompose(np.linalg.matrix_power(_matrix(observable), 2), observable.wires)
@@ -58,11 +55,12 @@ def _mean(observable: Any, wires: dict[Any, int], varying: list[Tensor], squared
     fixed, traced = {}, {}
     for word, coefficient in sentence.items():
         if qml.math.is_abstract(coefficient):
-            traced[as_word(word, wires)] = coefficient.reshape(())
+            if coefficient.numel() != 1:
+                raise UncompilableError("gives one observable several sets of coefficients")
+            traced[as_word(word, wires)] = coefficient
         elif value := complex(qml.math.toarray(coefficient)).real:
             fixed[as_word(word, wires)] = value
-    varying += traced.values()
-    return Mean(fixed, varying=tuple(traced))
+    return Mean(fixed, varying=traced)
 
 
 def _diagonal(observable: Any) -> Array | None:

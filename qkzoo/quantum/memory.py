@@ -15,6 +15,11 @@ CHUNK_BYTES = 2**29  # what one call may hold for its backward pass, before it r
 _USABLE = 0.8  # of a device's memory
 
 
+def states(qubits: int) -> float:
+    """Return 2^qubits, short of where estimates that are made from it would overflow."""
+    return 2.0 ** min(qubits, 500)
+
+
 def chunk_size(each: float) -> int:
     """Return how many things of ``each`` bytes one call may hold, which may be none."""
     return int(CHUNK_BYTES // max(each, 1))

@@ -15,7 +15,6 @@ from qkzoo.quantum.circuit import (
     Word,
     Z,
     constant_matrix,
-    light_cone,
     rotation_parts,
 )
 
@@ -34,7 +33,6 @@ Terms = dict[tuple[Word, Monomial], float]  # an observable
 
 def expand(gates: Sequence[Gate], word: Word, limit: int) -> Polynomial | None:
     """Carry a word back to |0...0>, gate by gate. Give up if it has over ``limit`` terms."""
-    gates = light_cone(gates, dict(word))
     first = {wire: index for index, gate in reversed(list(enumerate(gates))) for wire in gate.wires}
     terms = _at_start({(word, ()): 1.0}, dict(word).keys() - first.keys())
     for index, gate in reversed(list(enumerate(gates))):

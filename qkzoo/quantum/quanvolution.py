@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from qkzoo.quantum.circuit import CNOT, Gate, Rotation, Z
+from qkzoo.quantum.circuit import CNOT, Gate, LightCones, Rotation, Z
 from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.layer import QuantumLayer
 from qkzoo.quantum.memory import chunk_size, require_memory
-from qkzoo.quantum.polynomial import expand
+from qkzoo.quantum.polynomial import Factor, expand
 from qkzoo.quantum.series import Series
 
 MAX_WINDOW = 8
@@ -175,9 +175,12 @@ class Quanvolution(nn.Module):
         exact = layer.backend in ("auto", "torch") and not (layer.noise or layer.shots)
         if exact and self._series is not None:
             angles, weights = math.pi * padded, self._weights(padded)
-            waves = {"cos": angles.cos(), "sin": angles.sin()}
-            wave = cache(lambda factor: self._shifted(waves[factor.function], factor.column))
-            return torch.stack([series(wave, weights) for series in self._series], dim=1)
+            waves = {
+                Factor(pixel, name): self._shifted(image, pixel)
+                for name, image in [("cos", angles.cos()), ("sin", angles.sin())]
+                for pixel in range(self.qubits)
+            }
+            return torch.stack([series(waves, weights) for series in self._series], dim=1)
         patches = torch.stack([self._shifted(padded, pixel) for pixel in range(self.qubits)], -1)
         outputs: Tensor = layer(patches)
         return outputs.movedim(-1, 1)
@@ -206,13 +209,12 @@ def _expand(circuit: Filter, trainable: bool) -> list[Series] | None:
             gates.append(CNOT(*wires))
             continue
         (column, angle), axis = next(angles), "IXYZ".index(name[1])
-        gates.append(
-            Rotation(axis, wires[0], 1.0, column) if trainable else Rotation(axis, wires[0], angle)
-        )
+        varying = Rotation(axis, wires[0], 1.0, column)
+        gates.append(varying if trainable else Rotation(axis, wires[0], angle))
     limit = min(_MOST_TERMS, 2 ** (qubits + 1))  # beyond which a state vector is faster
-    polynomials = []
+    cones, polynomials = LightCones(gates), []
     for wire in range(qubits):
-        if (polynomial := expand(gates, ((wire, Z),), limit)) is None:
+        if (polynomial := expand(cones.of([wire]), ((wire, Z),), limit)) is None:
             return None
         polynomials.append(Series(polynomial, qubits))
     return polynomials

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate, count
 
@@ -24,8 +24,8 @@ class Mean:
 
     words: dict[Word, float]
     marginal: Marginal = ()
-    eigenvalues: Array | None = None
-    varying: tuple[Word, ...] = ()  # more words, whose coefficients come with each call
+    eigenvalues: dict[int, float] = field(default_factory=dict)  # by outcome, unless 0
+    varying: dict[Word, Tensor] = field(default_factory=dict)  # from inputs or weights
 
     @property
     def is_sum(self) -> bool:
@@ -42,27 +42,34 @@ class Variance:
 Measurement = Mean | Variance | Marginal
 
 
+@dataclass(frozen=True)
+class _Tables:
+    read: Constant  # the raw columns that the means need
+    weights: Constant  # (read, means); each scalar is a first mean less a second one squared
+    offsets: Constant
+    varying: Constant  # each varying coefficient's raw column; one past the last is the identity
+    targets: Constant  # (varying, means)
+    order: Constant | None  # of the outputs among raw columns and scalars, if any is a marginal
+
+
 class Readout:
     """Maps an engine's (B, raw) to (B, outputs), with shots between.
 
-    Varying coefficients come in the order of the measurements, a variance's square first.
+    Each call takes the present values of ``coefficients``, which are those seen in tracing.
     """
 
     def __init__(self, measurements: Sequence[Measurement]) -> None:
         scalars = [m for m in measurements if not isinstance(m, tuple)]
-        pairs = [(m.square, m.mean) if isinstance(m, Variance) else (m, Mean({})) for m in scalars]
-        means = [mean for pair in pairs for mean in pair]
+        means = [m.square if isinstance(m, Variance) else m for m in scalars]
+        means += [m.mean if isinstance(m, Variance) else Mean({}) for m in scalars]
         self.words = tuple(dict.fromkeys(w for m in means for w in (*m.words, *m.varying) if w))
         marginals = [m for m in measurements if isinstance(m, tuple)]
         self.marginals = tuple(dict.fromkeys(marginals + [m.marginal for m in means if m.marginal]))
         self.parts = [len(self.words), *(1 << len(marginal) for marginal in self.marginals)]
-        self._variances = any(isinstance(m, Variance) for m in scalars)
-        self._reorders = bool(marginals)
-        self._tables: list[Constant] = []
         plain = [{word: 1.0} for word in self.words] + list(self.marginals)
         wanted = [m.words if isinstance(m, Mean) and m.is_sum else m for m in measurements]
-        if wanted != plain:  # else the engine's columns are the result
-            self._tables = list(map(Constant, self._tabulate(measurements, means)))
+        self._tables = None if wanted == plain else self._tabulate(measurements, means)
+        self.coefficients = [coefficient for m in means for coefficient in m.varying.values()]
 
     def __call__(
         self, raw: Tensor, shots: int | None = None, coefficients: Tensor | None = None
@@ -72,7 +79,7 @@ class Readout:
         if shots is None:
             return exact
         sampled = self._combine(self._sample(raw.detach(), shots), coefficients).detach()
-        return sampled + (exact - exact.detach()) if exact.requires_grad else sampled
+        return sampled + (exact - exact.detach())  # which also keeps a NaN
 
     def of_noise(self, errors: Sequence[tuple[float, float]]) -> Array:
         """Return the raw columns of the fully mixed state, given each wire's readout errors."""
@@ -82,41 +89,51 @@ class Readout:
         marginals = [reduce(np.kron, [coins[wire] for wire in wires]) for wires in self.marginals]
         return np.concatenate([words, *marginals], dtype=float)
 
-    def _tabulate(self, measurements: Sequence[Measurement], means: list[Mean]) -> list[Array]:
-        """Return the terms' raw columns, their weights in each mean, and the outputs' order."""
-        *starts, one = accumulate(self.parts)  # a column of ones follows the raw ones
-        ranges = {
-            m: s + np.arange(1 << len(m)) for m, s in zip(self.marginals, starts, strict=True)
-        }
-        columns = {word: column for column, word in enumerate(self.words)} | {(): one}
+    def _tabulate(self, measurements: Sequence[Measurement], means: list[Mean]) -> _Tables:
+        *starts, raw = accumulate(self.parts)
+        first = dict(zip(self.marginals, starts, strict=True))
+        columns = {word: column for column, word in enumerate(self.words)} | {(): raw}
         fixed: dict[int, Array] = defaultdict(lambda: np.zeros(len(means)))
         for number, mean in enumerate(means):
             for word, coefficient in mean.words.items():
                 fixed[columns[word]][number] = coefficient
-            if mean.eigenvalues is not None:
-                for outcome in np.flatnonzero(mean.eigenvalues):
-                    fixed[ranges[mean.marginal][outcome]][number] = mean.eigenvalues[outcome]
+            for outcome, eigenvalue in mean.eigenvalues.items():
+                fixed[first[mean.marginal] + outcome][number] = eigenvalue
+        read = sorted({0, *fixed} - {raw})  # An export cannot hold an empty table.
         varying = [(columns[word], n) for n, mean in enumerate(means) for word in mean.varying]
-        terms = [one, *fixed, *(column for column, _ in varying)]  # never empty
-        ones = (np.arange(len(means)) == number for _, number in varying)
-        weights = np.array([np.zeros(len(means)), *fixed.values(), *ones])
-        places = count(one + 1)
-        order = [ranges[m] if isinstance(m, tuple) else [next(places)] for m in measurements]
-        return [np.array(terms), weights[:, ::2], weights[:, 1::2], np.concatenate(order)]
+        places = count(raw)
+        order = [
+            first[m] + np.arange(1 << len(m)) if isinstance(m, tuple) else [next(places)]
+            for m in measurements
+        ]
+        return _Tables(
+            Constant(read),
+            Constant([fixed[column] for column in read]),
+            Constant(fixed[raw]),
+            Constant([column for column, _ in varying]),
+            Constant([1.0 * (np.arange(len(means)) == number) for _, number in varying]),
+            Constant(np.concatenate(order)) if 2 * len(measurements) > len(means) else None,
+        )
 
     def _combine(self, raw: Tensor, coefficients: Tensor | None) -> Tensor:
-        if not self._tables:
+        if self._tables is None:
             return raw
-        columns, first, second, order = (table.like(raw) for table in self._tables)
-        raw = pad(raw, (0, 1), value=1.0)
-        terms = raw.index_select(1, columns)
+        tables = self._tables
+        whole = len(tables.read.array) == sum(self.parts)
+        terms = raw if whole else raw.index_select(1, tables.read.like(raw))
+        means = torch.addmm(tables.offsets.like(raw), terms, tables.weights.like(raw))
         if coefficients is not None:
-            terms = terms * pad(coefficients, (len(columns) - coefficients.shape[1], 0), value=1.0)
-        scalars = terms @ first - (terms @ second).square() if self._variances else terms @ first
-        return torch.cat([raw, scalars], 1).index_select(1, order) if self._reorders else scalars
+            words = pad(raw, (0, 1), value=1.0).index_select(1, tables.varying.like(raw))
+            means = torch.addmm(means, words * coefficients, tables.targets.like(raw))
+        first, second = means.tensor_split(2, dim=1)
+        scalars = first - second.square()
+        if tables.order is None:
+            return scalars
+        return torch.cat([raw, scalars], 1).index_select(1, tables.order.like(raw))
 
     def _sample(self, raw: Tensor, shots: int) -> Tensor:
         means, *marginals = raw.split(self.parts, dim=1)
-        ups = binomial(torch.full_like(means, shots), (1 + means) / 2, shots)
+        ups = binomial(torch.full_like(means, shots), (1 + means).mul_(0.5), shots)
         counts = [multinomial(probabilities, shots) for probabilities in marginals]
-        return torch.cat([2 * ups - shots, *counts], dim=1) / shots
+        sums = ups.mul_(2).sub_(shots)
+        return (torch.cat([sums, *counts], dim=1) if counts else sums).div_(shots)

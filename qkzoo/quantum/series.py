@@ -1,7 +1,7 @@
 """Evaluates a polynomial in the sines and cosines of pixels and weights, and writes it out."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -31,7 +31,7 @@ class Series:
         self._tails = Constant([tail + [0] * (longest - len(tail)) for tail in tails])
         self._fixed = None if longest else [polynomial[monomial] for monomial in self.monomials]
 
-    def __call__(self, wave: Callable[[Factor], Tensor], weights: Tensor) -> Tensor:
+    def __call__(self, waves: Mapping[Factor, Tensor], weights: Tensor) -> Tensor:
         """Sum the terms. Each goes on from the factors that it shares with the one before."""
         total, last = None, Monomial()
         products: list[Tensor] = []
@@ -39,10 +39,10 @@ class Series:
             while monomial[: len(products)] != last[: len(products)]:
                 products.pop()
             for factor in monomial[len(products) :]:
-                products.append(products[-1] * wave(factor) if products else wave(factor))
+                products.append(products[-1] * waves[factor] if products else waves[factor])
             term, last = coefficient * products[-1], monomial
             total = term if total is None else total + term
-        return 0 * wave(Factor(0, "cos")) if total is None else total
+        return 0 * waves[Factor(0, "cos")] if total is None else total
 
     def text(self, weights: Tensor) -> str:
         def power(factor: Factor, exponent: int) -> str:
@@ -60,4 +60,4 @@ class Series:
             return self._fixed
         waves = torch.stack([weights.cos(), weights.sin()], dim=1).flatten()
         factors = torch.cat([weights.new_ones(1), waves])[self._tails.like(weights)]
-        return (factors.prod(1) @ self._sums.like(weights)).unbind()
+        return (factors.prod(1, keepdim=True) * self._sums.like(weights)).sum(0).unbind()

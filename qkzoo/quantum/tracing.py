@@ -201,14 +201,14 @@ def _record(
         operations = deferred(tape.copy(operations=with_noise(tape.operations, labels, noise)))
         wires = dict.fromkeys([*labels, *(wire for op in operations for wire in op.wires)])
         lowering = Lowering(recorder, {label: number for number, label in enumerate(wires)})
-        readout, rotations, coefficients = read_measurements(tape, lowering.wires)
+        readout, rotations = read_measurements(tape, lowering.wires)
         for op in operations + rotations:
             lowering.add(op)
         state = lowering.amplitudes()
     amplitudes = np.empty(0, int) if state is None else recorder.ids(state)
     extras = [
         np.concatenate([recorder.ids(tensor).ravel() for tensor in group])
-        for group in filter(None, [*lowering.conditions.values(), coefficients])
+        for group in filter(None, [*lowering.conditions.values(), readout.coefficients])
     ]
     angles = np.array([c for gate in lowering.gates for c in columns_of(gate)], int)
     values = Values(recorder, angles, amplitudes, extras)

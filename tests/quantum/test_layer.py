@@ -162,8 +162,10 @@ def test_empty_and_strided_batches(layer):
     torch.testing.assert_close(layer(inputs), layer(inputs.contiguous()))
 
 
-def test_a_nan_stays_in_its_own_sample(layer):
-    inputs = torch.rand(4, 3)
+@pytest.mark.parametrize("shots", [None, 10])
+@torch.no_grad()
+def test_a_nan_stays_in_its_own_sample(layer, shots):
+    inputs, layer.shots = torch.rand(4, 3), shots
     inputs[1, 0] = torch.nan
     assert layer(inputs).isnan().any(1).tolist() == [False, True, False, False]
 

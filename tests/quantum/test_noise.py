@@ -193,14 +193,15 @@ def test_many_draws_are_binomial(shots, p):
     points = np.unique(draws)
     below = np.searchsorted(np.sort(draws), points, "right") / len(draws)
     assert abs(below - law.cdf(points)).max() < 1.95 / np.sqrt(len(draws))  # Kolmogorov, at 0.1%
+    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 3.3 / np.sqrt(len(draws))
 
 
 def test_certain_outcomes_stay_certain():
-    certain = torch.tensor([0.0, 1.0]).repeat(2048)
-    assert binomial(torch.full_like(certain, 7), certain, 7).equal(7 * certain)
+    certain = torch.tensor([0, 1, -1e-7, 1 + 2e-7]).repeat(2**12)  # as rounding leaves them
+    assert binomial(torch.full_like(certain, 7), certain, 7).equal(7 * certain.round())
 
 
-@pytest.mark.parametrize(("backend", "copies"), [("auto", 1), ("auto", 1000), ("default.qubit", 1)])
+@pytest.mark.parametrize(("backend", "copies"), [("auto", 1), ("auto", 4000), ("default.qubit", 1)])
 def test_shots_follow_torchs_seed(backend, copies, inputs):
     qnode = qml.set_shots(qml.QNode(templates, qml.device("default.qubit")), 100)
     layer, results = QuantumLayer(qnode, SHAPES, backend=backend), []

@@ -13,6 +13,7 @@ import numpy as np
 
 from qkzoo.quantum.circuit import CNOT, Channel, Gate, as_channel, constant_matrix
 from qkzoo.quantum.engines.runs import Run
+from qkzoo.quantum.memory import states
 
 GROUND = (1, 0, 0, 1)  # |0><0|
 
@@ -67,7 +68,7 @@ class Network:
         for event in self.events:
             joins = isinstance(event, Transfer) and event.run.vector is not None
             live.append(live[-1] + joins - isinstance(event, Leave))
-        return [4.0 ** min(wires, 250) for wires in live]
+        return [states(2 * wires) for wires in live]
 
     @property
     def kept_entries(self) -> float:

@@ -12,17 +12,17 @@ from torch import Tensor
 from qkzoo.quantum.circuit import (
     Circuit,
     Gate,
+    LightCones,
     Word,
     Y,
     Z,
-    light_cone,
     transposed,
     without_controls,
 )
 from qkzoo.quantum.constant import Constant
 from qkzoo.quantum.engines.contraction import Contraction
 from qkzoo.quantum.engines.network import Network
-from qkzoo.quantum.memory import in_chunks
+from qkzoo.quantum.memory import in_chunks, states
 
 _WIDEST = 15  # wires of a tensor that is held whole; more fit in no memory
 _MOST_WORDS = 256  # that are carried back one by one
@@ -42,7 +42,7 @@ class Pauli(ABC):
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
-        self.density = 4.0 ** min(len(circuit.prepared), 250) if circuit.prepared else 0
+        self.density = states(2 * len(circuit.prepared)) if circuit.prepared else 0
         self.held = (len(circuit.prepared) + 4) * self.density  # by torch, for each sample
 
     @abstractmethod
@@ -116,15 +116,18 @@ class Heisenberg(Pauli):
     def __init__(self, circuit: Circuit, head: list[Gate], tail: list[Gate], cut: set[int]) -> None:
         super().__init__(circuit)
         halves = _halves(cut, [circuit.prepared, *(gate.wires for gate in head)])
-        heads = [_network(circuit, head, open=half) for half in halves]
+        cones = LightCones(head)
+        heads = [_network(circuit, cones, open=half) for half in halves]
         self.sizes = [4 ** len(half) for half in halves]
         self.heads = Contraction(heads, circuit)
         self.tails = _Observables(circuit, tail, halves[0] + halves[1])
         self.entries = self.heads.entries + self.tails.entries + 8 * self.tails.outputs
-        self.held += 3 * (self.heads.outputs + len(self.tails.networks) * self.sizes[1])
+        self.halfway = len(self.tails.networks) * self.sizes[1]  # entries, once one half is summed
+        self.held += 3 * (self.heads.outputs + self.halfway)
 
     def time(self, samples: int) -> float:
-        each = self.heads.cost + 6 * self.heads.outputs + _MATMUL_NANOSECONDS * self.tails.outputs
+        each = 150 + self.heads.cost + 6 * self.heads.outputs + 3 * self.halfway
+        each += _MATMUL_NANOSECONDS * self.tails.outputs
         return self.tails.time + samples * (each + _BASIS_NANOSECONDS * self.density)
 
     def means(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
@@ -171,13 +174,13 @@ class _Observables(Contraction):
     """Each word, carried back through gates that see no data to a tensor over the ``cut``."""
 
     def __init__(self, circuit: Circuit, gates: list[Gate], cut: tuple[int, ...]) -> None:
-        networks = []
+        cones, networks = LightCones(gates), []
         for letters in map(dict, _all_words(circuit)):
-            backwards = [transposed(gate) for gate in reversed(light_cone(gates, letters))]
+            backwards = [transposed(gate) for gate in reversed(cones.of(letters))]
             vectors = {wire: tuple(np.eye(4)[letters.get(wire, 0)].tolist()) for wire in cut}
             networks.append(Network(backwards, open=cut, vectors=vectors))
         super().__init__(networks, circuit)
-        self.time = 300_000 + 3 * self.cost
+        self.time: float = 300_000 + 3 * self.cost
 
     def carry(self, shared: Tensor, portable: bool) -> Tensor:
         """Return (words, 4^wires)."""
@@ -190,13 +193,13 @@ def pauli_plans(circuit: Circuit, rival: float) -> Iterator[Pauli]:
 
     Planning a way stops once it costs more for each sample than ``rival``, or than the first way.
     """
-    gates = list(without_controls(light_cone(circuit.gates, circuit.measured)))
-    words = _all_words(circuit)
-    together = _together(circuit, gates, words)
+    gates = list(without_controls(circuit.effective))
+    cones, words = LightCones(gates), _all_words(circuit)
+    together = _together(circuit, cones, words)
     yield PerSample(circuit, [together])
     networks, cost, rival = [], 0.0, min(rival, together.cost)
     for word in words if len(words) > 1 else []:
-        networks.append(_together(circuit, gates, [word]))
+        networks.append(_together(circuit, cones, [word]))
         if (cost := cost + networks[-1].cost) > rival:
             break
     if networks and cost <= rival:
@@ -226,24 +229,24 @@ def _all_words(circuit: Circuit) -> list[Word]:
     return [*circuit.words, *subsets]
 
 
-def _together(circuit: Circuit, gates: list[Gate], words: list[Word]) -> Network:
+def _together(circuit: Circuit, cones: LightCones, words: list[Word]) -> Network:
     """One network for several words. Only the wires on which they differ stay to the end."""
     common = dict(set(words[0]).intersection(*words))
     differing = tuple(sorted({wire for word in words for wire, _ in word} - set(common)))
     places = {wire: 4**place for place, wire in enumerate(reversed(differing))}
     picks = [sum(places.get(wire, 0) * letter for wire, letter in word) for word in words]
-    return _network(circuit, gates, differing, common, picks)
+    return _network(circuit, cones, differing, common, picks)
 
 
 def _network(
     circuit: Circuit,
-    gates: list[Gate],
+    cones: LightCones,
     open: tuple[int, ...],
     letters: dict[int, int] | None = None,
     picks: list[int] | None = None,
 ) -> Network:
     measured = {*open, *(letters or ())}
-    gates = light_cone(gates, measured)
+    gates = cones.of(measured)
     reached = measured.union(*(gate.wires for gate in gates))
     prepared = () if reached.isdisjoint(circuit.prepared) else circuit.prepared
     return Network(gates, open, letters or {}, prepared, picks=picks)

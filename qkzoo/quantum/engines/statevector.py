@@ -4,7 +4,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from qkzoo.quantum.circuit import Array, Circuit, Z, light_cone
+from qkzoo.quantum.circuit import Array, Circuit, Z
 from qkzoo.quantum.engines import statevector_kernel as kernel
 from qkzoo.quantum.engines.gate_kernel import ROW, Sweeps
 from qkzoo.quantum.engines.kronecker import Kronecker
@@ -14,7 +14,7 @@ from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
 from qkzoo.quantum.engines.sweeps import plan_sweeps
 from qkzoo.quantum.engines.tiles import GAP, Batch
 from qkzoo.quantum.engines.turns import Turn, fuse
-from qkzoo.quantum.memory import affordable, chunk_size
+from qkzoo.quantum.memory import affordable, chunk_size, states
 
 _WIDE_QUBITS = 13  # from here on, eight samples overflow a core's cache
 _SHARED_QUBITS = 16  # from here on, one gate is worth sharing between threads
@@ -25,7 +25,7 @@ class StateVector(Simulator):
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit, self.outputs = circuit, circuit.outputs
-        gates = light_cone(circuit.gates, circuit.measured)
+        gates = circuit.effective
         self.steps = fuse(gates)
         used = [wire for gate in gates for wire in gate.wires] + sorted(circuit.measured)
         # By index bit. The prepared wires come first, so that their amplitudes keep their indices.
@@ -34,7 +34,7 @@ class StateVector(Simulator):
         passes = sum((0.4 if t.axis else 0.75) / 2 ** len(t.controls) for t in self.turns)
         families = {tuple(wire for wire, letter in word if letter != Z) for word in circuit.words}
         passes += 0.5 * len(families) + 0.3 * len(circuit.marginals)
-        size = 2.0 ** min(len(self.wires), 500)
+        size = states(len(self.wires))
         self.cost = size * passes + 8 * len(self.turns) + 3 * len(gates) + 4 * self.outputs
         self.entries = 6 * size  # a worker's three complex vectors
         self._plans: dict[bool, Sweeps] = {}
@@ -58,13 +58,13 @@ class StateVector(Simulator):
         workers = affordable(min(batch.workers, tiles), 3 * size * dtype.itemsize)
         share = wide and workers < batch.workers and len(self.wires) >= _SHARED_QUBITS
         batch = batch._replace(workers=1 if share else workers)
-        states = aligned(3 * batch.workers, size, dtype)
+        vectors = aligned(3 * batch.workers, size, dtype)
         if share:
-            kernel.share_gates(plan, factors, batch, states, kept)
+            kernel.share_gates(plan, factors, batch, vectors, kept)
         elif workers > 1:
-            kernel.share_tiles(plan, factors, batch, states, kept)
+            kernel.share_tiles(plan, factors, batch, vectors, kept)
         else:
-            kernel.simulate(0, plan, factors, batch, states, kept)
+            kernel.simulate(0, plan, factors, batch, vectors, kept)
         return kept
 
     def in_torch(self, batched: Tensor, shared: Tensor, start: Tensor) -> Tensor:
