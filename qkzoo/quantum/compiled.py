@@ -1,7 +1,7 @@
 """A traced circuit, run by whichever engine is cheapest for the batch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ Engine = StateVector | Pauli
 
 _TYPICAL_BATCH = 64  # for a graph that must serve every batch size
 _MOST_PAULI_OUTPUTS = 2**15
+_CACHED_OUTPUTS = 2**19
 _OUTPUT_BYTES = 16  # a kernel sums in float64, and the result is a copy
 
 
@@ -64,19 +65,29 @@ class Compiled:
         self, inputs: Tensor, weights: Mapping[str, Tensor], shots: int | None
     ) -> tuple[Tensor, Layout]:
         trace, recording = self.trace, is_recording()
+        engine = self.engine(_TYPICAL_BATCH if recording else len(inputs))
+        outputs = trace.circuit.outputs
+        # A dense observable has more words than the state has entries: sum them while in cache.
+        dense = len(trace.circuit.words) > engine.entries and not recording
+        if dense and len(inputs) > (size := max(_TYPICAL_BATCH, _CACHED_OUTPUTS // outputs)):
+            parts = [self(part, weights, shots)[0] for part in inputs.split(size)]
+            return torch.cat(parts), trace.layout
         if not recording:
-            needed = len(inputs) * trace.circuit.outputs * _OUTPUT_BYTES
+            needed = len(inputs) * outputs * _OUTPUT_BYTES
             require_memory(needed, inputs.device, "this batch's result", "pass fewer samples")
         batched, shared, start, extras = trace.values(inputs, list(weights.values()))
         conditions, coefficients = extras[: len(trace.messages)], extras[len(trace.messages) :]
         if not recording:
-            for condition, message in zip(conditions, trace.messages, strict=True):
-                if not inputs.is_cpu:  # without waiting for the device
-                    torch._assert_async(condition.all(), message)
-                elif not condition.all():
-                    raise ValueError(message)
-        engine = self.engine(_TYPICAL_BATCH if recording else len(inputs))
+            _check(conditions, trace.messages)
         raw = engine(batched, shared, start, self.portable or recording or not inputs.is_cpu)
         if trace.mixed is not None:
             raw = torch.lerp(raw, trace.mixed.like(raw), self.dropout)
         return trace.readout(raw, shots, *coefficients), trace.layout
+
+
+def _check(conditions: Sequence[Tensor], messages: Sequence[str]) -> None:
+    for condition, message in zip(conditions, messages, strict=True):
+        if not condition.is_cpu:  # without waiting for the device
+            torch._assert_async(condition.all(), message)
+        elif not condition.all():
+            raise ValueError(message)

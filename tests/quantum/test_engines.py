@@ -204,6 +204,22 @@ def test_words_that_flip_the_same_wires_share_a_pass(wires, oracle, assert_close
         assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, wide).families) == 2
 
 
+def test_a_dense_observable_is_summed_in_parts(assert_matches, monkeypatch):
+    matrix = unitary_group.rvs(8, random_state=0)
+
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs * weights, range(3))
+        qml.QFT(range(3))
+        return qml.expval(qml.Hermitian(matrix + matrix.conj().T, range(3)))
+
+    monkeypatch.setattr(compiled, "_CACHED_OUTPUTS", 0)
+    monkeypatch.setattr(compiled, "_TYPICAL_BATCH", 2)
+    layer, inputs = QuantumLayer(circuit, {"weights": 3}), torch.rand(5, 3)
+    assert_matches(layer, inputs)
+    outputs, _ = layer._runner(inputs)(inputs, layer.qnode_weights, None)
+    assert len(outputs.grad_fn.next_functions) == 3
+
+
 def test_state_vector_memory_does_not_grow_with_depth():
     def circuit(inputs, weights):
         qml.StronglyEntanglingLayers(weights, range(10))

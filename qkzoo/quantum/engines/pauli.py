@@ -118,7 +118,7 @@ class Heisenberg(Pauli):
         halves = _halves(cut, [circuit.prepared, *(gate.wires for gate in head)])
         cones = LightCones(head)
         heads = [_network(circuit, cones, open=half) for half in halves]
-        self.sizes = [4 ** len(half) for half in halves]
+        self.sizes: list[int] = [4 ** len(half) for half in halves]
         self.heads = Contraction(heads, circuit)
         self.tails = _Observables(circuit, tail, halves[0] + halves[1])
         self.entries = self.heads.entries + self.tails.entries + 8 * self.tails.outputs
