@@ -1,9 +1,11 @@
 """Compiles CPU kernels with numba so that they live well beside torch."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property
+from pathlib import Path
 from threading import Lock
 from types import FunctionType
 from typing import Any
@@ -14,6 +16,8 @@ from numba.core import event
 
 # Vectorised sums and fused multiply-adds, without numba's promise that NaN and inf never occur.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+# What kernels use from outside their own folders.
+_SHARED = ("jit.py", "simd.py", "kan/lanes.py", "quantum/circuit.py", "quantum/engines/simd.py")
 _PROCESS = os.getpid()
 _POOL = Lock()  # Without OpenMP, numba aborts when two Python threads use its pool at once.
 
@@ -23,12 +27,24 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     # Without forceinline, a caller runs one build of its callee when freshly compiled and another
     # when loaded from the cache. They round differently, so a first run would differ from the rest.
     options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
+    function.__qualname__ += f"_{_sources(Path(function.__code__.co_filename).parent)}"
     result: Callable[..., Any]
     try:
         result = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         result = numba.njit(**options)(function)
     return result
+
+
+@cache
+def _sources(folder: Path) -> str:
+    """Digest the code that a kernel in ``folder`` can be built from.
+
+    numba's cache only watches a kernel's own file, and would outlive an update to what it calls.
+    """
+    shared = (Path(__file__).parent / name for name in _SHARED)
+    content = b"".join(file.read_bytes() for file in (*sorted(folder.glob("*.py")), *shared))
+    return hashlib.sha256(content).hexdigest()[:8]
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 _BOILERPLATE = re.compile(
     r"Union subtypes|^Subtypes:|^Errors:|'NoneType'>$|^Expected a path but|^Given value type"
@@ -53,11 +54,10 @@ def advise(cause: str, options: Iterable[str], bases: dict[str, Sequence[type]])
     return f"did you mean --{nearest}?" if likeness[nearest] >= 0.7 else None
 
 
-def _concrete(bases: Sequence[type]) -> dict[str, list[str]]:
+def _concrete(bases: Sequence[Any]) -> dict[str, list[str]]:
     """Return the options of each public class below some bases, by its name."""
     found: dict[str, list[str]] = {}
-    children: list[type] = [child for base in bases for child in type.__subclasses__(base)]
-    for kind in children:
+    for kind in (child for base in bases for child in base.__subclasses__()):
         found |= _concrete([kind])
         if not inspect.isabstract(kind) and not kind.__name__.startswith("_"):
             found[kind.__name__] = list(inspect.signature(kind).parameters)

@@ -89,6 +89,14 @@ def test_a_read_only_install_caches_in_the_users_folder_or_not_at_all(
     assert any(tmp_path.rglob("*.nbc")) == home_is_writable
 
 
+def test_a_cached_kernel_follows_an_update_to_another_file(run, tmp_path):
+    kernel = "from factor import FACTOR\n" + KERNEL.replace("*= 2", "*= FACTOR")
+    (tmp_path / "kernels.py").write_text(kernel)
+    for factor in (3, 40):
+        (tmp_path / "factor.py").write_text(f"FACTOR = {factor}")
+        run(f"values = np.ones(1); kernels.double.serial(values); assert values[0] == {factor}")
+
+
 def test_a_first_run_rounds_as_the_runs_from_the_cache_do(tmp_path):
     script = (
         "import torch; from qkzoo.layers.backbones import Backbones; torch.manual_seed(0); "

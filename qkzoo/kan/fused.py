@@ -7,11 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from qkzoo.eager import is_plain
 from qkzoo.kan import kernels, penalty_kernels
 from qkzoo.kan.bases import bspline
 from qkzoo.kan.edges import Weights, full_precision
-from qkzoo.kan.lanes import WIDTH
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
+from qkzoo.simd import WIDTH
 
 _WORK_PER_THREAD = 100_000  # Edge evaluations; about 30 microseconds, which repays a thread.
 _MAX_DEGREE = 10  # The kernels unroll k^2 steps, which would take long to compile.
@@ -20,18 +21,6 @@ _MAX_DEGREE = 10  # The kernels unroll k^2 steps, which would take long to compi
 def can_fuse(x: Tensor, knots: Tensor, k: int) -> bool:
     """Whether the kernels can take this call."""
     return is_plain(x) and knots.is_cpu and k <= _MAX_DEGREE
-
-
-def is_plain(x: Tensor) -> bool:
-    """Whether x is an ordinary CPU tensor, and nothing is tracing or transforming the call."""
-    return (
-        not torch.compiler.is_compiling()
-        and type(x) is Tensor
-        and x.is_cpu
-        and not torch._C._is_tracing()
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._len_torch_dispatch_stack()
-    )
 
 
 @torch.no_grad()

@@ -1,10 +1,6 @@
-"""A SIMD vector for numba kernels.
+"""What the KAN and backbone kernels do with the vectors of ``qkzoo.simd``.
 
-A layer often has 1 to 30 outputs, and on loops that short LLVM's own vectoriser spends its time
-on alias checks and remainders. ``Lanes`` holds ``WIDTH`` floats and has ``+ - * /`` and ``>=``
-(which gives 1.0 or 0.0), also with a scalar on the right. It compiles for any CPU. ``loader`` and
-``splatter`` give vectors of other widths, for those operators and ``store``.
-
+``loader`` and ``splatter`` give vectors of other widths, for the operators and ``store``.
 Arrays are two-dimensional and C-contiguous, and no index is checked.
 """
 
@@ -12,39 +8,22 @@ Arrays are two-dimensional and C-contiguous, and no index is checked.
 # mypy: disable-error-code="misc, untyped-decorator"
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic
 
-WIDTH = 8
-_INT32 = ir.IntType(32)
+from qkzoo.simd import INT32, WIDTH, Vector, convert
+
 _FUSE = ("contract",)  # Lets LLVM fuse a multiplication with an addition.
-
-
-class Lanes(types.Type):
-    """The numba type of a vector of floats."""
-
-    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(name=f"Lanes({dtype}, {width})")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
 def _vector(builder: Any, scalars: list[Any]) -> Any:
     vector = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), None)
     for lane, scalar in enumerate(scalars):
-        vector = builder.insert_element(vector, scalar, _INT32(lane))
+        vector = builder.insert_element(vector, scalar, INT32(lane))
     return vector
 
 
@@ -65,7 +44,7 @@ def loader(width: int) -> Any:
 
     @intrinsic
     def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-        return Lanes(array.dtype, width)(array, types.intp, types.intp), build
+        return Vector(array.dtype, width)(array, types.intp, types.intp), build
 
     return load
 
@@ -74,9 +53,9 @@ def splatter(width: int) -> Any:
     """Return a function that copies a float into each of ``width`` lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _vector(builder, [args[0]] * width)
+        return convert(context, builder, args[0], signature.args[0], signature.return_type)
 
-    return intrinsic(lambda _, scalar: (Lanes(scalar, width)(scalar), build))
+    return intrinsic(lambda _, scalar: (Vector(scalar, width)(scalar), build))
 
 
 load, splat = loader(WIDTH), splatter(WIDTH)
@@ -90,7 +69,7 @@ def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
         address = _address(context, builder, signature, args)
         builder.store(args[3], builder.bitcast(address, args[3].type.as_pointer()), align=4)
 
-    return types.void(array, types.intp, types.intp, Lanes(array.dtype, lanes.width)), build
+    return types.void(array, types.intp, types.intp, Vector(array.dtype, lanes.width)), build
 
 
 @intrinsic
@@ -102,7 +81,7 @@ def column(_: Any, array: Any, row: Any, index: Any) -> Any:
         addresses = [_address(context, builder, signature, (args[0], r, args[2])) for r in rows]
         return _vector(builder, [builder.load(address) for address in addresses])
 
-    return Lanes(array.dtype)(array, types.intp, types.intp), build
+    return Vector(array.dtype)(array, types.intp, types.intp), build
 
 
 @intrinsic
@@ -111,11 +90,11 @@ def gather(_: Any, array: Any, row: Any, column: Any, offsets: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args)
-        steps = builder.fptosi(args[3], ir.VectorType(_INT32, WIDTH))
-        lanes = [builder.extract_element(steps, _INT32(lane)) for lane in range(WIDTH)]
+        steps = builder.fptosi(args[3], ir.VectorType(INT32, WIDTH))
+        lanes = [builder.extract_element(steps, INT32(lane)) for lane in range(WIDTH)]
         return _vector(builder, [builder.load(builder.gep(address, [step])) for step in lanes])
 
-    return Lanes(array.dtype)(array, types.intp, types.intp, offsets), build
+    return Vector(array.dtype)(array, types.intp, types.intp, offsets), build
 
 
 @intrinsic
@@ -125,10 +104,10 @@ def total(_: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, half = args[0], WIDTH // 2
         while half:
-            order = ir.Constant(ir.VectorType(_INT32, WIDTH), [i ^ half for i in range(WIDTH)])
+            order = ir.Constant(ir.VectorType(INT32, WIDTH), [i ^ half for i in range(WIDTH)])
             vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
             half //= 2
-        return builder.extract_element(vector, _INT32(0))
+        return builder.extract_element(vector, INT32(0))
 
     return lanes.dtype(lanes), build
 
@@ -149,7 +128,7 @@ def exp(_: Any, lanes: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
         biased = fused(z, real(1 / math.log(2)), real(exponent_bias + 0.5))
-        exponent = builder.fptosi(biased, ir.VectorType(_INT32, WIDTH))
+        exponent = builder.fptosi(biased, ir.VectorType(INT32, WIDTH))
         n = builder.fsub(builder.sitofp(exponent, real), real(float(exponent_bias)))
         rest, series = fused(n, real(-math.log(2)), z), real(0.0)
         for power in range(degree, -1, -1):
@@ -163,7 +142,7 @@ def exp(_: Any, lanes: Any) -> Any:
 @intrinsic
 def registers(_: Any, like: Any, size: Any) -> Any:
     """Reserve ``len(size)`` vectors of an array's dtype, which LLVM can keep in registers."""
-    lanes = Lanes(like.dtype)
+    lanes = Vector(like.dtype)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(lanes)
@@ -171,27 +150,3 @@ def registers(_: Any, like: Any, size: Any) -> Any:
         return builder.bitcast(block, vector.as_pointer())
 
     return types.CPointer(lanes)(like, size), build
-
-
-def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            other = args[1] if right == left else _vector(builder, [args[1]] * left.width)
-            return emit(builder, args[0], other)
-
-        return left(left, left if right == left else left.dtype), build
-
-    @overload(symbol)
-    def choose(left: Any, right: Any) -> Any:
-        def implementation(left: Any, right: Any) -> Any:
-            return apply(left, right)
-
-        return implementation if isinstance(left, Lanes) else None
-
-
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
-_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
-_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
-_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define(operator.ge, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))

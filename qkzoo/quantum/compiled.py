@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from qkzoo.eager import is_recording
 from qkzoo.quantum.circuit import CNOT, Circuit, Rotation
-from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.engines.pauli import Pauli, pauli_plans
 from qkzoo.quantum.engines.statevector import StateVector
 from qkzoo.quantum.memory import CPU, fits, require_memory

@@ -6,14 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-
-def is_recording() -> bool:
-    """Whether torch is capturing a graph or transforming a function, so that only torch may run."""
-    return bool(
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-        or torch._C._are_functorch_transforms_active()
-    )
+from qkzoo.eager import is_recording
 
 
 class Constant:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from qkzoo.eager import is_recording
 from qkzoo.quantum.circuit import UncompilableError
-from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.noise import Noise, NoiseSpec
 
 if TYPE_CHECKING:

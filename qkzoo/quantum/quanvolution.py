@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from qkzoo.eager import is_recording
 from qkzoo.quantum.circuit import CNOT, Gate, LightCones, Rotation, Z
-from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.layer import QuantumLayer
 from qkzoo.quantum.memory import chunk_size, require_memory
 from qkzoo.quantum.polynomial import Factor, expand

@@ -8,9 +8,9 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from qkzoo.eager import is_recording
 from qkzoo.jit import Kernel
 from qkzoo.quantum.circuit import Array
-from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.engines.simd import routine
 
 _FEW = 2**14  # draws, for which torch needs a millisecond: not worth compiling a kernel

@@ -13,8 +13,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from qkzoo.eager import is_plain
 from qkzoo.jit import Kernel, compiled
-from qkzoo.kan.fused import is_plain
 from qkzoo.layers.backbones.memory import Array, empty
 
 Gradients = tuple[Array | None, ...]

@@ -1,24 +1,22 @@
-"""Gives numba kernels a vector of eight floats, with ``+``, ``-`` and ``*``.
+"""What the circuit kernels do with the vectors of ``qkzoo.simd``.
 
-LLVM does not vectorise loops that hop through memory by XOR, so the kernels say it outright.
 Offsets count elements of a C-contiguous array of any shape, and are not checked.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic
 
 from qkzoo.jit import compiled
+from qkzoo.simd import INT32, WIDTH, Vector, convert
 
-LANES = 8
+LANES = WIDTH
 Lanes: TypeAlias = Any  # the vector exists only inside kernels
 
-_INT = ir.IntType(32)
-_INDICES = ir.VectorType(_INT, LANES)
+_INDICES = ir.VectorType(INT32, LANES)
 
 
 def stage(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,68 +29,23 @@ def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-class _Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
-
-
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: _Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
-
-
-def _convert(context: Any, builder: Any, value: Any, source: Any, target: _Vector) -> Any:
-    """Change a vector's precision, or repeat a scalar."""
-    vector = context.get_value_type(target)
-    if source == target:
-        return value
-    if isinstance(source, _Vector):
-        widens = source.dtype.bitwidth < target.dtype.bitwidth
-        return (builder.fpext if widens else builder.fptrunc)(value, vector)
-    scalar = context.cast(builder, value, source, target.dtype)
-    first = builder.insert_element(vector(ir.Undefined), scalar, _INT(0))
-    return builder.shuffle_vector(first, first, _INDICES([0] * LANES))
-
-
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array = signature.args[0]
     data = context.make_array(array)(context, builder, args[0]).data
-    vector = context.get_value_type(_Vector(array.dtype))
+    vector = context.get_value_type(Vector(array.dtype))
     return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
-
-
-def _define(operation: Callable[..., Any], instruction: str) -> None:
-    def result(left: Any, right: Any) -> Any:
-        return next((side for side in (left, right) if isinstance(side, _Vector)), None)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sides = zip(args, signature.args, strict=True)
-        left, right = (_convert(context, builder, *side, signature.return_type) for side in sides)
-        return getattr(builder, instruction)(left, right, flags=["contract", "nsz"])
-
-    type_callable(operation)(lambda context: result)
-    for pair in [(_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)]:
-        lower_builtin(operation, *pair)(emit)
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
 
 
 def _load(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
-    return _Vector(array.dtype)(array, types.intp), emit
+    return Vector(array.dtype)(array, types.intp), emit
 
 
 def _store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = _convert(context, builder, args[2], signature.args[2], _Vector(array.dtype))
+        vector = convert(context, builder, args[2], signature.args[2], Vector(array.dtype))
         builder.store(vector, _address(context, builder, signature, args), align=4)
         return context.get_dummy_value()
 
@@ -101,16 +54,16 @@ def _store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 def _spread(typing: Any, like: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _convert(context, builder, args[1], signature.args[1], signature.return_type)
+        return convert(context, builder, args[1], signature.args[1], signature.return_type)
 
-    return _Vector(like.dtype)(like, value), emit
+    return Vector(like.dtype)(like, value), emit
 
 
 def _swap(typing: Any, vector: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, mask = args
         if vector.dtype == types.float32 and "+avx2" in context.codegen().magic_tuple()[2]:
-            first = builder.insert_element(_INDICES(ir.Undefined), mask, _INT(0))
+            first = builder.insert_element(_INDICES(ir.Undefined), mask, INT32(0))
             masks = builder.shuffle_vector(first, first, _INDICES([0] * LANES))
             sources = builder.xor(masks, _INDICES(list(range(LANES))))
             kind = ir.FunctionType(value.type, [value.type, _INDICES])
@@ -120,7 +73,7 @@ def _swap(typing: Any, vector: Any, mask: Any) -> Any:
             swapped = builder.shuffle_vector(
                 value, value, _INDICES([i ^ bit for i in range(LANES)])
             )
-            wanted = builder.icmp_unsigned("!=", builder.and_(mask, _INT(bit)), _INT(0))
+            wanted = builder.icmp_unsigned("!=", builder.and_(mask, INT32(bit)), INT32(0))
             value = builder.select(wanted, swapped, value)
         return value
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qkzoo.eager import is_recording
 from qkzoo.quantum.circuit import Array
-from qkzoo.quantum.constant import is_recording
 from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.tiles import Batch
 from qkzoo.quantum.memory import in_chunks, require_memory
