@@ -24,6 +24,7 @@ class Provenance:
     class_names: list[str]
     feature_names: list[str] | None = None
     data_fingerprint: str | None = None
+    split_fingerprint: str | None = None  # without the inputs, which machines may round otherwise
 
     @property
     def precision(self) -> str | int | None:

@@ -34,9 +34,10 @@ def expand(args: Sequence[str]) -> Iterator[str]:
     rest = iter(args)
     for arg in rest:
         option, _, value = arg.partition("=")
-        if option not in ("-c", "--config", *_CLASSES) or not (value := value or next(rest, "")):
+        is_class = option.removesuffix(".class_path") in _CLASSES
+        if not (is_class or option in ("-c", "--config")) or not (value := value or next(rest, "")):
             yield arg
-        elif option in _CLASSES:
+        elif is_class:
             _refuse_contents(option, value)
             yield f"{option}={value}"
         elif not _is_inline(value):
@@ -48,15 +49,21 @@ def expand(args: Sequence[str]) -> Iterator[str]:
 
 
 def in_order(args: Iterable[str]) -> list[str]:
-    """Put expanded options after the files and classes that would otherwise undo them."""
-
-    def turn(arg: str) -> int:
+    """Put expanded options after the files, and after the classes, that would else undo them."""
+    files: list[str] = []
+    others: list[str] = []
+    for arg in args:
         option, _, value = arg.partition("=")
+        section = option.removesuffix(".class_path")
         if option == "--config" and value and not _is_inline(value):
-            return 0
-        return 1 if option in _CLASSES or (option == "--config" and "class_path" in value) else 2
-
-    return sorted(args, key=turn)
+            files.append(arg)
+        elif section in _CLASSES and re.fullmatch(r"[\w.]+", value):
+            rivals = ("--config=", f"{section}=", f"{section}.class_path=")  # The later one wins.
+            last = max((k for k, each in enumerate(others) if each.startswith(rivals)), default=-1)
+            others.insert(last + 1, arg)
+        else:
+            others.append(arg)
+    return files + others
 
 
 def as_options(values: Config) -> list[str]:

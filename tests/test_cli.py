@@ -61,6 +61,20 @@ def test_options_win_over_a_recipe_in_any_order():
     assert usual["data"]["class_path"].endswith("Arrays")
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        '--config {"optimizer":{"class_path":"SGD","init_args":{"lr":0.1}}}',
+        '--config {"optimizer.class_path":"SGD","optimizer.lr":0.1}',
+        '--config {"optimizer":{"class_path":"AdamW"}} --optimizer.lr 0.1 --optimizer SGD',
+    ],
+)
+def test_among_options_the_later_one_wins(last):
+    line = f"--config digits/kan --optimizer RMSprop --optimizer.lr 0.5 {last}"
+    optimizer = ConfigParser.create().read(line.split())[0]["optimizer"]
+    assert (optimizer["class_path"], optimizer["init_args"]["lr"]) == ("torch.optim.SGD", 0.1)
+
+
 def test_an_entry_of_a_mapping_adds_to_its_shorthand():
     line = "--config digits/hnn-qc5 --model.head quantum --model.head.wires=3"
     config = ConfigParser.create().read(line.split())[0]
@@ -144,7 +158,7 @@ class Signs(KFoldDataModule):
 
     def load(self):
         inputs = np.linspace(-1, 1, self.count)[:, None]
-        return Samples(inputs, (inputs[:, 0] > 0).astype(int), ["minus", "plus"])
+        return Samples(inputs, (inputs[:, 0] > 0).astype(int), [-1, 1])
 """
     )
     own = "--model my_own.Line --model.bias false --data my_own.Signs --data.count 40"

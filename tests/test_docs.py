@@ -61,6 +61,8 @@ def test_command_lines_run(qkzoo, page):
         line = " ".join(args)
         if "tflite" in line and not find_spec("litert_torch"):
             continue
+        if page.stem == "README" and [command, *args] in command_lines(ROOT / "docs/comparing.md"):
+            continue
         if page.stem in ("jets", "results", "scale") and command != "sweep":
             args = [{"S": "0", "W": "sine", "$SLURM_ARRAY_TASK_ID": "0"}.get(a, a) for a in args]
             with suppress(SystemExit):  # A bad line fails an assertion instead.

@@ -41,7 +41,7 @@ def run(args: Sequence[str]) -> None:
     configs = contenders.read_configs(recipes, overrides)
     _draw_seeds(configs, folder)
     with one_thread():
-        data = contenders.share_folds(configs, job, contenders.sets_repeats(recipes[0], overrides))
+        data = contenders.share_folds(configs, job, contenders.sets_repeats(recipes, overrides))
         plan = make_plan(configs, data, options.controls)
     if options.print_config:
         print(yaml.safe_dump({entry.name: entry.config for entry in plan.entries}, sort_keys=False))

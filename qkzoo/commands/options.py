@@ -14,8 +14,9 @@ from qkzoo.commands import add_trust
 from qkzoo.config import Config, ConfigParser, instantiate
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.download import no_downloads
-from qkzoo.experiments.evaluation import inherited, match_data
+from qkzoo.experiments.evaluation import inherited
 from qkzoo.experiments.folders import choose_folder, read_config
+from qkzoo.experiments.matching import match_data
 from qkzoo.experiments.training import Job
 from qkzoo.zoo import Classifier
 
@@ -61,7 +62,7 @@ def find_data(
     try:
         with nullcontext() if required else no_downloads():
             data: KFoldDataModule = instantiate(config).data
-            match_data(data, model, "val")
+            match_data(data, config, model, "val")
     except (OSError, ValueError) as error:
         if required:
             raise

@@ -53,6 +53,8 @@ class KFoldDataModule(LightningDataModule, ABC):
     """A table of each sample's group, such as a patient. A group never parts between splits."""
     group: str | None = None
     """The column that holds the group."""
+    group_copies: bool = True
+    """Without groups or a test split, whether a sample and its copies form a group."""
     augment: Augment = field(default_factory=Augment)
 
     def __post_init__(self) -> None:
@@ -88,7 +90,7 @@ class KFoldDataModule(LightningDataModule, ABC):
             groups = read_groups(Path(self.groups), self.group, samples)
         if groups is None and self.group is not None:
             raise ValueError(f"data.group is {self.group!r}, so give its table: --data.groups")
-        if groups is None and "test" not in samples.splits:
+        if groups is None and self.group_copies and "test" not in samples.splits:
             groups = find_copies(samples.inputs)
         if groups is None:
             return samples
@@ -117,9 +119,10 @@ class KFoldDataModule(LightningDataModule, ABC):
     def describe(self) -> dict[str, Any]:
         """Return what a checkpoint records of its data."""
         return {
-            "class_names": [str(name) for name in self.samples.class_names],
+            "class_names": self.samples.class_names,
             "feature_names": self.samples.feature_names,
             "data_fingerprint": self.fingerprint(),
+            "split_fingerprint": self.fingerprint(inputs=False),
         }
 
     def summary(self) -> str:
@@ -129,12 +132,15 @@ class KFoldDataModule(LightningDataModule, ABC):
         kind = "features" if len(self.input_shape) == 1 else "pixels"
         text = f"{source}: {len(samples.labels):,} samples of {shape} {kind}"
         text += f", in {self.num_classes} classes"
-        return text if samples.groups is None else f"{text} and {samples.groups.max() + 1:,} groups"
+        if samples.groups is None:
+            return text
+        return f"{text} and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"
 
-    def fingerprint(self) -> str:
-        """Digest the split, the labels and up to about a thousand evenly spaced inputs."""
-        samples, split = self.samples, self.split
-        digest = hashlib.sha256(samples.inputs[:: len(samples.inputs) // 1000 + 1].tobytes())
+    def fingerprint(self, inputs: bool = True) -> str:
+        """Digest the split, the labels and, if wanted, about a thousand evenly spaced inputs."""
+        samples, split, digest = self.samples, self.split, hashlib.sha256()
+        if inputs:
+            digest.update(samples.inputs[:: len(samples.inputs) // 1000 + 1].tobytes())
         for part in (samples.labels, split.train, split.val, split.test):
             digest.update(np.append(part, -1).astype("<i8").tobytes())
         return digest.hexdigest()[:16]

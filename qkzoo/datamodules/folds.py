@@ -8,8 +8,7 @@ import numpy as np
 
 from qkzoo.datamodules.samples import Array, Samples
 
-# So many groups even out by chance, and weighing each against the folds would take seconds.
-_MANY_GROUPS = 3000
+_MANY_GROUPS = 3000  # scikit-learn takes a second over these
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,18 +116,28 @@ def _deal(labels: bytes, groups: bytes, folds: int, seed: int) -> Array:
 
     classes = np.frombuffer(labels, np.int64)
     units, strata = _stratify(classes, np.frombuffer(groups, np.int64))
-    if len(strata) < min(len(units), _MANY_GROUPS):
-        pairs = StratifiedGroupKFold(folds, shuffle=True, random_state=seed).split(
-            units, classes, units
-        )
-        parts = [units[part] for _, part in pairs]
+    dealt = np.empty(len(units), int)
+    if len(strata) == len(units):
+        pairs = StratifiedKFold(folds, shuffle=True, random_state=seed).split(classes, classes)
+    elif len(strata) < _MANY_GROUPS:
+        splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+        pairs = splitter.split(units, classes, units)
     else:
-        pairs = StratifiedKFold(folds, shuffle=True, random_state=seed).split(strata, strata)
-        parts = [part for _, part in pairs]
-    dealt = np.empty(len(strata), int)
-    for fold, part in enumerate(parts):
+        return np.asarray(_largest_first(np.bincount(units), strata, folds, seed)[units])
+    for fold, (_, part) in enumerate(pairs):
         dealt[part] = fold
-    return np.asarray(dealt[units])
+    return dealt
+
+
+def _largest_first(sizes: Array, strata: Array, folds: int, seed: int) -> Array:
+    """Give each group to the fold that has the fewest samples of its stratum so far."""
+    shuffled = np.random.RandomState(seed).permutation(len(sizes))
+    loads, dealt = np.zeros((strata.max() + 1, folds), int), np.empty(len(sizes), int)
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        load = loads[strata[group]]
+        dealt[group] = fold = load.argmin()
+        load[fold] += sizes[group]
+    return dealt
 
 
 def _stratify(labels: Array, groups: Array) -> tuple[Array, Array]:

@@ -56,19 +56,24 @@ def _find_files(table: Sheet, files: Sequence[str]) -> tuple[str, Array]:
     """
     endings = [_endings(file) for file in files]
     fits = Counter(ending for each in endings for ending in each)
-    matches = {}
+    matches, stems_only = {}, {}
     for name, cells in zip(table.header, table.columns, strict=True):
-        names = [
-            as_text(str(cell)).replace("\\", "/").removeprefix("./") for cell in cells.tolist()
-        ]
+        names = [as_text(str(c)).replace("\\", "/").removeprefix("./") for c in cells.tolist()]
         listed = Counter(names)
         rows = {cell: row for row, cell in enumerate(names) if fits[cell] == listed[cell] == 1}
-        matches[name] = [next((rows[e] for e in each if e in rows), -1) for each in endings]
-    naming = min(matches, key=lambda name: matches[name].count(-1))
+        matches[name] = tuple(next((rows[e] for e in each if e in rows), -1) for each in endings)
+        stems_only[name] = all(map(str.isdigit, rows))  # A count of the rows may pass for those.
+    rank = {name: (lines.count(-1), stems_only[name]) for name, lines in matches.items()}
+    naming = min(rank, key=rank.__getitem__)
     if -1 in matches[naming]:
         raise ValueError(
             f"{table.path} needs exactly one row for {files[matches[naming].index(-1)]}; give it a "
             "column of the files' names, with their folders where two have the same name"
+        )
+    if rivals := [n for n in rank if rank[n] == rank[naming] and matches[n] != matches[naming]]:
+        raise ValueError(
+            f"both {naming!r} and {rivals[0]!r} in {table.path} could name the files; "
+            "delete one, or give the names their suffixes"
         )
     return naming, np.array(matches[naming])
 

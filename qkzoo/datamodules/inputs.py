@@ -10,7 +10,7 @@ from qkzoo.datamodules.images import MODES, as_text, find_images, read_images
 from qkzoo.datamodules.npz import Channels, as_inputs, open_numpy, read_unlabelled
 from qkzoo.datamodules.samples import Array
 
-Inputs = tuple[Array, list[str] | None]  # samples, and each one's file if it has its own
+Inputs = tuple[Array, list[str] | None]  # samples, and their names if they have any
 
 
 def read_inputs(path: Path, model: Provenance) -> Inputs:
@@ -22,8 +22,7 @@ def read_inputs(path: Path, model: Provenance) -> Inputs:
         with open_numpy(path) as archive:
             return _shaped(read_unlabelled(archive), shape), None
     if model.feature_names and path.suffix.lower() in tables.SUFFIXES:
-        table = tables.read_table(path, model.feature_names[0])
-        return table.numbers(model.feature_names), None
+        return read_rows(path, model)
     if len(shape) != 3:
         kinds = "a table or an .npz file" if model.feature_names else "an .npz file"
         raise ValueError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
@@ -33,6 +32,15 @@ def read_inputs(path: Path, model: Provenance) -> Inputs:
         raise ValueError(f"no image file has the model's {shape[0]} channels; give an .npz file")
     inputs = np.fromiter(read_images(files, shape), (np.uint8, shape), len(files))
     return inputs, list(map(as_text, files))
+
+
+def read_rows(path: Path, model: Provenance, id_column: str | None = None) -> Inputs:
+    """Read a model's features from a table, and the rows' names from a column of it."""
+    if not model.feature_names or path.suffix.lower() not in tables.SUFFIXES:
+        raise ValueError("--id is for a table, and a model with named features; leave it out")
+    table = tables.read_table(path, model.feature_names[0])
+    names = None if id_column is None else table.text(id_column).tolist()
+    return table.numbers(model.feature_names), names
 
 
 def _shaped(values: Array, shape: tuple[int, ...]) -> Array:

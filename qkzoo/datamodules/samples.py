@@ -32,6 +32,7 @@ class Samples:
     files: list[str] | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "class_names", list(map(str, self.class_names)))
         count = len(self.class_names)
         for name in ("labels", "groups", "files"):
             if (column := getattr(self, name)) is not None and len(column) != len(self.inputs):

@@ -67,7 +67,7 @@ class Sheet:
                 f"{place}: {self.require(name)!r} is empty; fill it in or delete the row"
             )
         cells = column.dictionary_encode()
-        values = [unicodedata.normalize("NFC", str(each)) for each in cells.dictionary.to_pylist()]
+        values = [unicodedata.normalize("NFC", str(each)) for each in np.asarray(cells.dictionary)]
         return np.array(values, str).take(np.asarray(cells.indices, int))
 
     def numbers(self, names: Sequence[str]) -> NDArray[np.float32]:
@@ -153,7 +153,7 @@ def _is_text(column: Column) -> bool:
 
 def _parse(column: Column, mark: str) -> NDArray[Any]:
     """Return a column of text as numbers, with NaN for each cell that is none."""
-    if str(column[0]).lower() in _TRUTH:
+    if any(cell.lower() in _TRUTH for cell in column.drop_null()[:1].to_pylist()):
         return np.asarray(pc.index_in(pc.utf8_lower(column), pa.array(_TRUTH)))
     if mark != ".":
         column = pc.replace_substring(column, mark, ".")

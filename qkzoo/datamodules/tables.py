@@ -65,10 +65,11 @@ def _read_text(path: Path) -> tuple[pa.Array, str]:
 
     encoding = chardet.detect(path.read_bytes(), max_bytes=sys.maxsize)["encoding"]
     with path.open(encoding=encoding) as file:
-        start = file.readlines(_SNIFFED_CHARACTERS)
+        start = [file.readline(), *file.readlines(_SNIFFED_CHARACTERS)]
         sample = "".join(start[:_SNIFFED_LINES])
         dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
         delimiter = (dialect and dialect.delimiter) or ","
+        csv.field_size_limit(2**31 - 1)
         rows = csv.reader(chain(start, file, "\n"), delimiter=delimiter, skipinitialspace=True)
         grid = _grid(rows)
     if grid[-1].as_py():  # That line end was no row of its own.

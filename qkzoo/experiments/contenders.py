@@ -75,10 +75,10 @@ def read_configs(recipes: Sequence[str], overrides: Sequence[Override]) -> dict[
     return configs
 
 
-def sets_repeats(recipe: str, overrides: Sequence[Override]) -> bool:
+def sets_repeats(recipes: Sequence[str], overrides: Sequence[Override]) -> bool:
     """Whether the number of repeats was chosen, in a file or on the command line."""
-    keys = []
-    for option, value in [("--model" if _is_class(recipe) else "--config", recipe), *overrides]:
+    files, keys = [("--config", recipe) for recipe in recipes if not _is_class(recipe)], []
+    for option, value in [*files[:1], *overrides]:
         if option in ("-c", "--config"):
             text = value if value.lstrip().startswith("{") else find_config(value).read_bytes()
             keys += [key for key, _ in flatten(yaml.safe_load(text) or {})]

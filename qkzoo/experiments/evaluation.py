@@ -4,17 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities import rank_zero_only, rank_zero_warn
+from lightning.pytorch.utilities import rank_zero_only
 
 from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, instantiate
-from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.batches import Batches
-from qkzoo.datamodules.tables import read_table
+from qkzoo.datamodules.inputs import read_rows
 from qkzoo.experiments.folders import Results, claimed, write_results
+from qkzoo.experiments.matching import match_data
 from qkzoo.experiments.trainers import build_trainer, plain_lightning, score
 from qkzoo.files import Named, write_columns
-from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import restore
 
 
@@ -30,45 +29,9 @@ def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -
     """Score a checkpoint on the "val" or "test" part of the config's data."""
     with claimed(folder, config):
         built, model = instantiate(config), restore(checkpoint, config["model"])
-        built.data.use_features(model.provenance.feature_names)
-        if _is_outside(built.data, config, model):
-            built.data.use_whole(split)
-        match_data(built.data, model, split)
+        match_data(built.data, config, model, split, whole=True)
         scores = score(build_trainer(built.trainer, folder), model, built.data, [split])
         return write_results(folder, scores, model.class_names)
-
-
-def _is_outside(data: KFoldDataModule, config: Config, model: Classifier) -> bool:
-    """Whether the data is from another source than the model's, and has no splits of its own."""
-    ours, theirs = (
-        (section.get("class_path"), section.get("init_args", {}).get("path"))
-        for section in (config["data"], model.provenance.config.get("data", {}))
-    )
-    if ours == theirs or data.samples.splits:
-        return False
-    try:  # It may be the very same data, moved or saved again.
-        return data.fingerprint() != model.provenance.data_fingerprint
-    except ValueError:  # too few samples for the model's folds
-        return True
-
-
-def match_data(data: KFoldDataModule, model: Classifier, split: str) -> None:
-    """Check that the data suits the model, and number its classes as the model does."""
-    data.use_features(model.provenance.feature_names)
-    if data.input_shape != model.input_shape:
-        raise ValueError(
-            f"the model takes samples of shape {model.input_shape}, but the data has "
-            f"{data.input_shape}; use data of the size that it was trained on"
-        )
-    data.split.require(split)
-    data.use_classes(model.class_names)
-    if list(data.samples.splits) != ["test"] and (
-        data.fingerprint() != model.provenance.data_fingerprint
-    ):
-        rank_zero_warn(
-            "This is not the data or the split that the checkpoint was trained with. "
-            "If it shares samples with that training part, the scores are too good."
-        )
 
 
 @plain_lightning()
@@ -79,9 +42,10 @@ def predict(
     _check_replaceable(out)
     built, model = instantiate(config), restore(checkpoint, config["model"])
     data = built.data
-    inputs, names = data.read_inputs(source, model.provenance)
-    if id_column is not None:
-        names = read_table(source, id_column).text(id_column).tolist()
+    if id_column is None:
+        inputs, names = data.read_inputs(source, model.provenance)
+    else:
+        inputs, names = read_rows(source, model.provenance, id_column)
     trainer = build_trainer(built.trainer, out.parent)
     rows = np.arange(len(inputs))
     data.predict_dataloader = lambda: Batches(

@@ -25,7 +25,8 @@ def fit(shapes):
     callbacks = json.dumps([CALLBACK], separators=(",", ":"))
     return (
         f"fit --config digits/kan --data Arrays --data.path {shapes} --data.batch_size 16 "
-        f"--model.hidden [3] --trainer.max_epochs 5 --trainer.callbacks {callbacks}"
+        "--data.min_batches 1 --model.hidden [3] --trainer.max_epochs 5 "
+        f"--trainer.callbacks {callbacks}"
     )
 
 
@@ -107,7 +108,7 @@ def test_a_resumed_run_is_exact(qkzoo, fit, monkeypatch, epoch):
 
 def test_only_training_data_moves_the_knots(qkzoo, fit, shapes):
     split, content = Arrays(path=str(shapes)).split, dict(np.load(shapes))
-    content["X"][np.r_[split.val, split.test]] = 255
+    content["X"][np.r_[split.val, split.test]] ^= 255
     np.savez("changed.npz", **content)
     qkzoo(f"{fit} --out one")
     qkzoo(f"{fit} --data.path changed.npz --out two")

@@ -73,29 +73,30 @@ def test_too_few_groups_for_the_folds_are_refused():
 
 def test_thousands_of_groups_stay_whole_and_the_folds_even():
     random = np.random.default_rng(0)
-    groups = random.integers(6000, size=20_000)
+    groups = (8000 * random.random(20_000) ** 2).astype(int)  # of very different sizes
     labels = (groups % 5 == 0).astype(int)
     source = Splitter(Samples(np.zeros((20_000, 1)), labels, ["a", "b"], {}, groups), 0, 0.15, 0.2)
     tests = [source.fold(k, 5).test for k in range(5)]
     assert sum(len(set(groups[test])) for test in tests) == len(set(groups))
     counts = np.array([np.bincount(labels[test]) for test in tests])
-    np.testing.assert_allclose(counts / np.bincount(labels), 0.2, rtol=0.1)
+    np.testing.assert_allclose(counts / np.bincount(labels), 0.2, rtol=0.01)
 
 
-@pytest.mark.parametrize("shape", [(3,), (6, 6, 3)])
+@pytest.mark.parametrize("shape", [(4,), (6, 6, 3)])
 @pytest.mark.parametrize("fold", [None, 1])
 def test_copies_of_a_sample_never_part_between_splits(shape, fold):
     originals = np.random.default_rng(0).random((60, *shape))
     originals[:, len(originals[0]) // 2] = 0  # Images may agree in part.
-    rows = np.arange(150) % 60
+    rows = np.arange(700) % 60
     np.savez("copies.npz", X=originals[rows], y=rows % 2)
     data = Arrays(path="copies.npz", fold=fold)
     assert sum(len(set(rows[part])) for part in vars(data.split).values()) == 60
-    assert data.summary().endswith("in 2 classes and 60 groups")
+    assert "in 2 classes and 60 groups" in data.summary()
+    assert Arrays(path="copies.npz", group_copies=False).samples.groups is None
 
 
-def test_a_few_categories_that_recur_are_no_copies():
-    np.savez(
-        "bits.npz", X=np.random.default_rng(0).integers(2, size=(100, 2)), y=np.arange(100) % 2
-    )
+@pytest.mark.parametrize("shape", [(2,), (5,), (8,), (2, 3)])
+def test_categories_that_recur_by_chance_are_no_copies(shape):
+    bits = np.random.default_rng(0).integers(2, size=(300, *shape))
+    np.savez("bits.npz", X=bits, y=np.arange(300) % 2)
     assert Arrays(path="bits.npz").samples.groups is None

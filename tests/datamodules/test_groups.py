@@ -72,3 +72,15 @@ def test_a_name_that_fits_two_pictures_is_refused(pictures):
     Path("g.csv").write_text("file,group\n" + "".join(lines))
     with pytest.raises(ValueError, match=r"one row for .*scan 0.png.*with their folders"):
         _ = ImageFolder(path="pictures", size=2, groups="g.csv").samples
+
+
+def test_a_count_of_the_rows_is_not_taken_for_numbered_pictures(pictures):
+    for number, file in enumerate(pictures):
+        file.rename(file.with_stem(str(number)))
+    lines = "".join(f"{row},{7 - row}.png,{(7 - row) % 3}\n" for row in range(8))
+    Path("g.csv").write_text(",file,patient\n" + lines)
+    samples = ImageFolder(path="pictures", size=2, groups="g.csv").samples
+    assert samples.groups.tolist() == samples.inputs[:, 0, 0, 0].tolist()
+    Path("g.csv").write_text(",file,patient\n" + lines.replace(".png", ""))
+    with pytest.raises(ValueError, match="could name the files"):
+        _ = ImageFolder(path="pictures", size=2, groups="g.csv").samples

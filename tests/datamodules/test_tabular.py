@@ -110,6 +110,7 @@ def test_numbered_classes_sort_as_numbers_and_truth_values_count():
         ("a,kind\n1,x\n2,x\n", "needs two classes"),
         (CLEAN.replace("30,malin", '30,"malin'), "quote that opens on line 3 is never closed"),
         (CLEAN.replace(",30,malin", ""), "line 3: 'kind' is empty"),
+        ("on,kind\n,x\nTrue,x\nFalse,y\nTrue,y\n", "line 2: 'on' is empty"),
         ("a,kind\n", "holds no table"),
         ("", "holds no table"),
     ],
@@ -117,6 +118,14 @@ def test_numbered_classes_sort_as_numbers_and_truth_values_count():
 def test_what_is_unclear_is_refused_by_cause(text, expected):
     with pytest.raises(ValueError, match=expected):
         load(text)
+
+
+def test_a_long_header_and_a_long_cell_are_read():
+    names = [f"feature {number}, mm" for number in range(2500)]
+    lines = [";".join([*names, "notes", "kind"])]
+    lines += [";".join([*["1,5"] * 2500, "z" * 140_000 * (k == 3), "ab"[k % 2]]) for k in range(4)]
+    samples = load("\n".join(lines), ignore=["notes"])
+    assert (samples.feature_names, set(samples.inputs.flat)) == (names, {1.5})
 
 
 def test_columns_can_be_ignored_or_vouched_for():

@@ -34,7 +34,7 @@ def pair():
 def planned(line, with_controls=False):
     recipes, overrides = contenders.split_arguments(line.split())
     configs = contenders.read_configs(recipes, overrides)
-    data = contenders.share_folds(configs, Job(), contenders.sets_repeats(recipes[0], overrides))
+    data = contenders.share_folds(configs, Job(), contenders.sets_repeats(recipes, overrides))
     return make_plan(configs, data, with_controls)
 
 
@@ -55,6 +55,14 @@ def test_a_class_joins_on_the_first_recipes_data_and_all_components_are_the_raw_
     forest, circuit = plan.entries[:2]
     assert (forest.name, forest.config["data"]) == ("Forest", circuit.config["data"])
     assert circuit.controls["RBF SVM"] == "RBF SVM"
+
+
+def test_a_recipes_repeats_hold_when_a_class_is_named_first():
+    Path("ten.yaml").write_text(
+        "model: Logistic\ndata: {class_path: Digits, init_args: {repeats: 10}}"
+    )
+    entries = planned("Forest ten.yaml").entries
+    assert [entry.config["data"]["init_args"]["repeats"] for entry in entries] == [10, 10]
 
 
 def test_controls_run_on_the_same_folds_and_end_in_a_verdict_and_a_report(qkzoo, data):

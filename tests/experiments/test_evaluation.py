@@ -56,6 +56,18 @@ def test_another_file_is_scored_whole_and_a_moved_one_on_its_fold(qkzoo, run, sh
     shapes.rename("moved.npz")
     qkzoo("test --ckpt_path run/best.ckpt --data.path moved.npz --out moved")
     assert qkzoo.metrics("moved")["test"] == qkzoo.metrics(run)["test"]
+    with pytest.warns(UserWarning, match="not the data or the split"):
+        qkzoo("test --ckpt_path run/best.ckpt --data.path moved.npz --data.fold 1 --out other")
+    assert qkzoo.metrics("other")["test"]["samples"] == 18
+
+
+def test_data_that_has_changed_is_refused_unless_its_split_is_the_same(qkzoo, run, shapes):
+    images, names = np.load(shapes).values()
+    np.savez(shapes, X=images[1:], y=names[1:])
+    assert "has changed since" in qkzoo.refuses("test --ckpt_path run/best.ckpt")
+    np.savez(shapes, X=images | 1, y=names)  # as another decoder might round them
+    with pytest.warns(UserWarning, match="not the data or the split"):
+        qkzoo("test --ckpt_path run/best.ckpt")
 
 
 def test_predict_gives_the_models_probabilities_for_arrays_and_images(qkzoo, run, shapes):

@@ -39,7 +39,7 @@ def test_the_best_epoch_is_scored_and_patience_stops_the_run(qkzoo, tiny):
 
 def test_nothing_but_training_data_reaches_the_weights(qkzoo, tiny, shapes):
     split, content = Arrays(path=str(shapes)).split, dict(np.load(shapes))
-    content["X"][np.r_[split.val, split.test]] = 255
+    content["X"][np.r_[split.val, split.test]] ^= 255
     np.savez("changed.npz", **content)
     qkzoo(f"fit {tiny} --out one")
     qkzoo(f"fit {tiny} --data.path changed.npz --out two")
