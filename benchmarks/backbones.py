@@ -17,6 +17,7 @@ from qkzoo.zoo import HNNQCn
 
 CLASSES = 7
 VARIANTS = {"QC5": ["YW4", "O1"], "QC18": ["YW4", "XYW4", "XYW9", "O1"]}
+LAYOUTS = torch.contiguous_format, torch.channels_last
 # backbone, count, batch, channels, pixels
 SIZES = [
     ("lcnet_050", 1, 4, 3, 28),
@@ -93,23 +94,28 @@ def targets():
             seconds=1.5,
         )
         row(variant, "timm loop, Adam", theirs[0], ours, target=2.5)
-        row(variant, "timm loop, channels-last, fused Adam", theirs[1], ours)
-        times = side_by_side(inference(plain, views), inference(model, images))
-        row(f"{variant}, inference", "timm loop", *times)
+        row(variant, "timm loop, channels-last, fused Adam", theirs[1], ours, target=2)
+        *theirs, ours = side_by_side(
+            inference(plain, views), inference(tuned, views), inference(model, images)
+        )
+        row(f"{variant}, inference", "the faster loop", min(theirs), ours, target=2)
 
 
 def sizes():
-    header("Backbones and a linear head")
+    print("\nBackbones and a linear head, against the faster of a plain and a channels-last loop\n")
+    print("| Case | Step, ms | Ratio | Inference, ms | Ratio |\n| --- |" + " ---: |" * 4)
     for name, count, batch, channels, pixels in SIZES:
         backbones = Backbones(name, count, (channels, pixels, pixels))
-        ours = with_head(backbones, backbones.num_features)
-        theirs = with_head(Loop(name, count, channels), backbones.num_features)
+        loops = (Loop(name, count, channels, layout) for layout in LAYOUTS)
+        models = [with_head(each, backbones.num_features) for each in (backbones, *loops)]
         views = torch.rand(batch, count, channels, pixels, pixels)
+        steps = side_by_side(*(training_step(m, views, fused=True) for m in models), seconds=0.6)
+        passes = side_by_side(*(inference(m, views) for m in models), seconds=0.2)
+        cells = (
+            f"{ours * 1e3:.1f} | {min(theirs) / ours:.1f}x" for ours, *theirs in (steps, passes)
+        )
         case = f"{count} x {name}, batch {batch}, {channels}x{pixels}x{pixels}"
-        steps = training_step(theirs, views, fused=False), training_step(ours, views, fused=True)
-        row(case, "loop, Adam", *side_by_side(*steps, seconds=0.6), target=1)
-        times = side_by_side(inference(theirs, views), inference(ours, views), seconds=0.2)
-        row(f"{case}, inference", "loop", *times)
+        print(f"| {case} | {' | '.join(cells)} |", flush=True)
 
 
 def memory():

@@ -98,6 +98,19 @@ def gather(_: Any, array: Any, row: Any, column: Any, offsets: Any) -> Any:
 
 
 @intrinsic
+def interleave(_: Any, left: Any, right: Any) -> Any:
+    """Take lanes from each side in turn, and return them as two vectors."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [lane + side * WIDTH for lane in range(WIDTH) for side in range(2)]
+        masks = map(ir.VectorType(INT32, WIDTH), (order[:WIDTH], order[WIDTH:]))
+        halves = [builder.shuffle_vector(*args, mask) for mask in masks]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(left, 2)(left, right), build
+
+
+@intrinsic
 def total(_: Any, lanes: Any) -> Any:
     """Add up the lanes."""
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from qkzoo.kan.checks import whole_number
 from qkzoo.layers.backbones.catalogue import create, unfit
 from qkzoo.layers.backbones.layers import is_single_value
+from qkzoo.layers.backbones.operation import by_sample
 from qkzoo.layers.backbones.stacking import stack
 
 MOST_BACKBONES = 1024
@@ -66,7 +67,7 @@ class Backbones(nn.Module):
         return cls(members, len(members), input_shape)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._run(self._checked(images), lambda network: network)
+        return by_sample(self._run(self._checked(images), lambda network: network))
 
     def feature_maps(self, images: Tensor) -> Tensor:
         """Return the last maps before pooling, as (B, count, channels, h, w)."""

@@ -1,9 +1,11 @@
 """Grouped convolution on the CPU, by unfolding one band of the output at a time (im2col).
 
 A thread unfolds a band and multiplies it while it is in that core's own cache. Unfolding for a
-BLAS call, whose threads then fetch the patches from other cores, is about half as fast.
+BLAS call, whose threads then fetch the patches from other cores, is about half as fast. Even 1x1
+convolutions, which need no unfolding, come this way: MKL leaves an AMD processor's AVX-512 unused.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +16,14 @@ from qkzoo.jit import Kernel, compiled
 from qkzoo.layers.backbones.matmul import LANES, multiply, workspace
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients
+from qkzoo.layers.backbones.transposition import transpose
 from qkzoo.layers.backbones.windows import Sweep, bands
 
-Plan = tuple[Array, Array, int, Array]  # ``bands``' runs and bounds, their width, and the taps
+Plan = tuple[Array, Array, int]  # ``bands``' runs and bounds, and their width
 
 BAND_VALUES = 1 << 16  # what a band's patches and outputs may hold, to stay in a core's cache
 BAND_WIDTHS = 4 * LANES, 64 * LANES  # least and most
-BLOCK_ROWS = 32, 256  # of patches in one task of the backward pass: least worth a thread, and most
+BLOCK_ROWS = 6, 256  # of patches in one task of the backward pass: least worth a thread, and most
 
 
 @dataclass(frozen=True)
@@ -30,37 +33,60 @@ class DenseConvolution:
 
     def forward(self, x: Array, weight: Array) -> Array:
         y = empty(len(weight), *self.sweep.output_size, x.shape[3])
-        filters = torch.from_numpy(weight).flatten(2)
-        if len(self.sweep.taps) < filters.shape[2]:
-            filters = filters[:, :, self.sweep.taps]
-        w = filters.reshape(self.groups, len(weight) // self.groups, -1).numpy()
+        w = self._filters(weight)
         threads = torch.get_num_threads()
         share = min(y[0].size, self.groups * y[0].size // threads + 1)
         width = _band_width(w.shape[1] + w.shape[2], share)
-        plan = bands(self.sweep, x.shape[3], width)
-        _forward(self._grouped(x), w, *plan, width, threads, self._grouped(y))
+        _forward(self._grouped(x), w, self._plan(x, width), threads, self._grouped(y))
         return y
 
     def backward(self, needed: tuple[bool, ...], dy: Array, x: Array, weight: Array) -> Gradients:
-        dx, dweight = empty(*x.shape), empty(*weight.shape)
-        shape = self.groups, len(weight) // self.groups, weight.shape[1], -1
-        rows = shape[2] * len(self.sweep.taps)
-        width = _band_width(2 * shape[1] + min(rows, BLOCK_ROWS[1]), dy[0].size)
-        plan = *bands(self.sweep, x.shape[3], width), width, self.sweep.taps
-        inputs = self._grouped(x), weight.reshape(shape), self._grouped(dy)
-        gradients = self._grouped(dx), dweight.reshape(shape)
-        _backward(*inputs, *gradients, plan, min(shape[2], self._blocks(rows)), needed)
-        return dx if needed[0] else None, dweight if needed[1] else None
+        outputs, rows = len(weight) // self.groups, weight.shape[1] * len(self.sweep.taps)
+        plan = self._plan(x, _band_width(2 * outputs + min(rows, BLOCK_ROWS[1]), dy[0].size))
+        dx = self._input_gradient(dy, x, weight, plan) if needed[0] else None
+        return dx, self._weight_gradient(dy, x, weight, plan) if needed[1] else None
+
+    def _input_gradient(self, dy: Array, x: Array, weight: Array, plan: Plan) -> Array:
+        w, dx = self._filters(weight), empty(*x.shape)
+        blocks = self._blocks(weight, BLOCK_ROWS[0])
+        _input_gradient(self._grouped(dy), w, plan, blocks, self._grouped(dx))
+        return dx
+
+    def _weight_gradient(self, dy: Array, x: Array, weight: Array, plan: Plan) -> Array:
+        """Where there are too few input channels to share out, threads also share the bands."""
+        threads, count = torch.get_num_threads(), len(plan[1]) - 1
+        blocks = self._blocks(weight, BLOCK_ROWS[1] // 4)
+        parts = min(threads // math.gcd(self.groups * blocks, threads), count)
+        taps = len(self.sweep.taps)
+        sums = empty(parts, self.groups, len(weight) // self.groups, weight.shape[1] * taps)
+        _weight_gradient(self._grouped(x), self._grouped(dy), plan, blocks, sums)
+        filters = (sums.sum(0) if parts > 1 else sums).reshape(*weight.shape[:2], taps)
+        if filters.size == weight.size:
+            return filters.reshape(weight.shape)
+        whole = torch.from_numpy(empty(*weight.shape)).zero_()
+        whole.flatten(2)[:, :, self.sweep.taps] = torch.from_numpy(filters)
+        return whole.numpy()
+
+    def _plan(self, x: Array, width: int) -> Plan:
+        return *bands(self.sweep, x.shape[3], width), width
+
+    def _filters(self, weight: Array) -> Array:
+        """Return (groups, outputs, inputs * taps), without the taps that only meet padding."""
+        filters = torch.from_numpy(weight).flatten(2)
+        if len(self.sweep.taps) < filters.shape[2]:
+            filters = filters[:, :, self.sweep.taps]
+        return filters.reshape(self.groups, len(weight) // self.groups, -1).numpy()
 
     def _grouped(self, maps: Array) -> Array:
         return maps.reshape(self.groups, len(maps) // self.groups, -1)
 
-    def _blocks(self, rows: int) -> int:
+    def _blocks(self, weight: Array, least: int) -> int:
         """How many tasks share a group's input channels, so that the threads get equal work."""
+        rows = weight.shape[1] * len(self.sweep.taps)
         blocks = -(-rows // BLOCK_ROWS[1])
-        while self.groups * blocks % torch.get_num_threads() and rows // blocks > BLOCK_ROWS[0]:
+        while self.groups * blocks % torch.get_num_threads() and rows // (blocks + 1) >= least:
             blocks += 1
-        return blocks
+        return min(blocks, int(weight.shape[1]))
 
 
 def _band_width(rows: int, columns: int) -> int:
@@ -69,42 +95,39 @@ def _band_width(rows: int, columns: int) -> int:
 
 
 @Kernel
-def _forward(
-    x: Array, w: Array, runs: Array, bounds: Array, width: int, threads: int, y: Array
-) -> None:
-    tasks = len(x) * (len(bounds) - 1)
+def _forward(x: Array, w: Array, plan: Plan, threads: int, y: Array) -> None:
+    """x and y are (groups, channels, plane); w is (groups, outputs, inputs * taps)."""
+    tasks = len(x) * (len(plan[1]) - 1)
     for thread in prange(threads):
         first = np.int64(thread) * tasks
-        _forward_bands(x, w, runs, bounds, width, first // threads, (first + tasks) // threads, y)
+        _forward_bands(x, w, plan, first // threads, (first + tasks) // threads, y)
 
 
 @Kernel
-def _backward(
-    x: Array,
-    w: Array,
-    dy: Array,
-    dx: Array,
-    dw: Array,
-    plan: Plan,
-    blocks: int,
-    needed: tuple[bool, bool],
-) -> None:
+def _input_gradient(dy: Array, w: Array, plan: Plan, blocks: int, dx: Array) -> None:
     """Each task owns a block of input channels, so that no two write the same gradient."""
-    needs_dx, needs_dw = needed
-    for task in prange(len(x) * blocks):
+    channels, taps = dx.shape[1], w.shape[2] // dx.shape[1]
+    for task in prange(len(dx) * blocks):
         group, block = divmod(np.int64(task), blocks)
-        first, last = block * x.shape[1] // blocks, (block + 1) * x.shape[1] // blocks
-        if needs_dw:
-            _weight_gradient(x[group, first:last], plan, dy[group], first, dw[group])
-        if needs_dx:
-            _input_gradient(dx[group, first:last], plan, dy[group], first, w[group])
+        first, last = block * channels // blocks, (block + 1) * channels // blocks
+        _input_block(dy[group], w[group], plan, first, taps, dx[group, first:last])
+
+
+@Kernel
+def _weight_gradient(x: Array, dy: Array, plan: Plan, blocks: int, sums: Array) -> None:
+    """``sums[part]`` gets the gradient of w from that share of the bands."""
+    channels, taps, count = x.shape[1], sums.shape[3] // x.shape[1], len(plan[1]) - 1
+    for task in prange(len(sums) * len(x) * blocks):
+        part, rest = divmod(np.int64(task), len(x) * blocks)
+        group, block = divmod(rest, blocks)
+        first, last = block * channels // blocks, (block + 1) * channels // blocks
+        share = part * count // len(sums), (part + 1) * count // len(sums)
+        _weight_block(x[group, first:last], dy[group], plan, share, first, taps, sums[part, group])
 
 
 @compiled
-def _forward_bands(
-    x: Array, w: Array, runs: Array, bounds: Array, width: int, first: int, last: int, y: Array
-) -> None:
-    """x and y are (groups, channels, plane); w is (groups, outputs, inputs * taps)."""
+def _forward_bands(x: Array, w: Array, plan: Plan, first: int, last: int, y: Array) -> None:
+    runs, bounds, width = plan
     patches, product = workspace(w.shape[2], width), workspace(w.shape[1], width)
     for task in range(first, last):
         group, band = divmod(task, len(bounds) - 1)
@@ -117,38 +140,13 @@ def _forward_bands(
 
 
 @compiled
-def _weight_gradient(x: Array, plan: Plan, dy: Array, first: int, dw: Array) -> None:
-    """Fill (outputs, inputs, kernel) dw for x's channels, which start at input ``first``."""
-    runs, bounds, width, taps = plan
-    rows, outputs = len(x) * len(taps), len(dy)
-    patches, total = workspace(rows, width), workspace(rows, outputs)
-    upstream = workspace(width, outputs)
-    for band in range(len(bounds) - 1):
-        columns, start = min(width, dy.shape[1] - band * width), np.uint64(band * width)
-        for output in range(outputs):
-            for i in range(np.uint64(columns)):
-                upstream[i, output] = dy[output, start + i]
-        _unfold(x, runs[bounds[band] : bounds[band + 1]], patches)
-        multiply(patches, upstream, total, columns, outputs, np.bool_(True))
-    for output in range(outputs):
-        for c in range(len(x)):
-            for position in range(dw.shape[2]):
-                dw[output, first + c, position] = 0
-            for tap in range(len(taps)):
-                dw[output, first + c, taps[tap]] = total[c * len(taps) + tap, output]
-
-
-@compiled
-def _input_gradient(dx: Array, plan: Plan, dy: Array, first: int, w: Array) -> None:
-    """Fill dx, whose channels start at input ``first`` of (outputs, inputs, kernel) w."""
-    runs, bounds, width, taps = plan
-    rows, outputs = len(dx) * len(taps), len(dy)
+def _input_block(dy: Array, w: Array, plan: Plan, first: int, taps: int, dx: Array) -> None:
+    """Fill dx, whose channels start at input ``first`` of w."""
+    runs, bounds, width = plan
+    rows, outputs = len(dx) * taps, len(dy)
     patches, filters = workspace(rows, width), workspace(rows, outputs)
     upstream = workspace(outputs, width)
-    for output in range(outputs):
-        for c in range(len(dx)):
-            for tap in range(len(taps)):
-                filters[c * len(taps) + tap, output] = w[output, first + c, taps[tap]]
+    transpose(w, first * taps, rows, filters, np.int64(0))
     for c in range(len(dx)):
         for i in range(dx.shape[1]):
             dx[c, i] = 0
@@ -159,6 +157,23 @@ def _input_gradient(dx: Array, plan: Plan, dy: Array, first: int, w: Array) -> N
                 upstream[output, i] = dy[output, start + i]
         multiply(filters, upstream, patches, outputs, columns, np.bool_(False))
         _fold(dx, runs[bounds[band] : bounds[band + 1]], patches)
+
+
+@compiled
+def _weight_block(
+    x: Array, dy: Array, plan: Plan, share: tuple[int, int], first: int, taps: int, dw: Array
+) -> None:
+    """Fill dw for x's channels, which start at input ``first``, from a share of the bands."""
+    runs, bounds, width = plan
+    rows, outputs, origin = len(x) * taps, len(dy), np.int64(0)
+    patches, total = workspace(rows, width), workspace(rows, outputs)
+    upstream = workspace(width, outputs)
+    for band in range(*share):
+        columns = min(width, dy.shape[1] - band * width)
+        transpose(dy, band * width, columns, upstream, origin)
+        _unfold(x, runs[bounds[band] : bounds[band + 1]], patches)
+        multiply(patches, upstream, total, columns, outputs, np.bool_(True))
+    transpose(total, origin, outputs, dw, first * taps)
 
 
 @compiled

@@ -11,7 +11,6 @@ from qkzoo.layers.backbones.dense import DenseConvolution
 from qkzoo.layers.backbones.depthwise import DepthwiseConvolution
 from qkzoo.layers.backbones.normalisation import ACTIVATIONS, IDENTITY, NormActivation
 from qkzoo.layers.backbones.operation import Operation, kernels_apply, run
-from qkzoo.layers.backbones.pointwise import PointwiseConvolution
 from qkzoo.layers.backbones.pooling import MaxPooling
 from qkzoo.layers.backbones.strides import with_long_runs
 from qkzoo.layers.backbones.windows import Pair, Window, sweep
@@ -45,8 +44,6 @@ class StackedConv(nn.Conv2d):
     def _operation(self, x: Tensor) -> Operation:
         if x.shape[1] != self.in_channels:  # The kernels check no bounds.
             raise RuntimeError(f"expected {self.in_channels} channels, received {x.shape[1]}")
-        if self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0):
-            return PointwiseConvolution(self.groups)
         if self.groups == self.in_channels == self.out_channels:
             return with_long_runs(DepthwiseConvolution, _window(self, x), len(x))
         return DenseConvolution(self.groups, sweep(_window(self, x)))

@@ -1,18 +1,22 @@
 """A single-threaded matrix product for kernels to call on data that is already in cache.
 
-numba cannot keep a tile of sums in vector registers by itself, so it is written in ``Lanes``.
+numba cannot keep a tile of sums in vector registers by itself, so it is written in ``Vector``s.
 """
 
-import numpy as np
+from collections.abc import Callable
 
-from qkzoo.jit import compiled
+import numpy as np
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+
+from qkzoo.jit import compiled, inlined
 from qkzoo.kan.lanes import loader, splatter, store
 from qkzoo.layers.backbones.memory import Array
 
-LANES = 16  # columns of a tile; its six rows then take 12 of AVX2's 16 registers
+LANES = 16  # columns of the narrowest tile; its six rows take 12 of AVX2's 16 registers
+# AVX-512 has 32 registers of twice the size, and idles unless most of them hold a sum.
+IS_WIDE = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
 ZERO = np.float32(0)
-
-load, splat = loader(LANES), splatter(LANES)
 
 
 @compiled
@@ -27,20 +31,39 @@ def workspace(rows: int, columns: int) -> Array:
     return block[start : start + rows * width].reshape(rows, width)
 
 
+def _tiler(width: int) -> Callable[..., int]:
+    """Return a function that multiplies as many tiles of this width as fit from ``start`` on."""
+    load, splat = loader(width), splatter(width)
+
+    def tiles(a: Array, b: Array, c: Array, depth: int, start: int, end: int, add: bool) -> int:
+        last, end = len(a) - 1, end - (end - start) % width
+        for column in range(start, end, width):
+            for first in range(0, len(a), 6):
+                # A tile that hangs over the edge repeats the last row, and drops the result.
+                a0, a1, a2 = a[first], a[min(first + 1, last)], a[min(first + 2, last)]
+                a3, a4 = a[min(first + 3, last)], a[min(first + 4, last)]
+                a5 = a[min(first + 5, last)]
+                s0 = s1 = s2 = s3 = s4 = s5 = splat(ZERO)
+                for k in range(np.uint64(depth)):
+                    lanes = load(b, k, column)
+                    s0, s1, s2 = s0 + lanes * a0[k], s1 + lanes * a1[k], s2 + lanes * a2[k]
+                    s3, s4, s5 = s3 + lanes * a3[k], s4 + lanes * a4[k], s5 + lanes * a5[k]
+                for row, total in enumerate((s0, s1, s2, s3, s4, s5), first):
+                    if row <= last:
+                        store(c, row, column, total + load(c, row, column) if add else total)
+        return end
+
+    return inlined(tiles)
+
+
+_narrow, _double, _wide = _tiler(LANES), _tiler(2 * LANES), _tiler(4 * LANES)
+
+
 @compiled
 def multiply(a: Array, b: Array, c: Array, depth: int, columns: int, accumulate: bool) -> None:
     """Write or add ``a[:, :depth] @ b[:depth, :columns]`` to ``c``; b and c are workspaces."""
-    last = len(a) - 1
-    for first in range(0, len(a), 6):
-        # A tile that hangs over the edge repeats the last row, and drops the result.
-        a0, a1, a2 = a[first], a[min(first + 1, last)], a[min(first + 2, last)]
-        a3, a4, a5 = a[min(first + 3, last)], a[min(first + 4, last)], a[min(first + 5, last)]
-        for column in range(0, columns, LANES):
-            s0 = s1 = s2 = s3 = s4 = s5 = splat(ZERO)
-            for k in range(np.uint64(depth)):
-                lanes = load(b, k, column)
-                s0, s1, s2 = s0 + lanes * a0[k], s1 + lanes * a1[k], s2 + lanes * a2[k]
-                s3, s4, s5 = s3 + lanes * a3[k], s4 + lanes * a4[k], s5 + lanes * a5[k]
-            for row, total in enumerate((s0, s1, s2, s3, s4, s5), first):
-                if row <= last:
-                    store(c, row, column, total + load(c, row, column) if accumulate else total)
+    done, end = 0, -(-columns // LANES) * LANES
+    if IS_WIDE:
+        done = _wide(a, b, c, depth, done, end, accumulate)
+        done = _double(a, b, c, depth, done, end, accumulate)
+    _narrow(a, b, c, depth, done, end, accumulate)

@@ -14,8 +14,9 @@ from numba import prange
 from torch import Tensor
 
 from qkzoo.eager import is_plain
-from qkzoo.jit import Kernel, compiled
+from qkzoo.jit import Kernel
 from qkzoo.layers.backbones.memory import Array, empty
+from qkzoo.layers.backbones.transposition import transpose
 
 Gradients = tuple[Array | None, ...]
 
@@ -48,6 +49,16 @@ def run(operation: Operation, x: Tensor, *parameters: Tensor) -> Tensor:
     return y
 
 
+def by_sample(features: Tensor) -> Tensor:
+    """Make (B, features) contiguous, and hand its gradient back in the maps' order.
+
+    BLAS takes many times as long over a narrow head whose input is stored by feature.
+    """
+    if features.is_contiguous() or not kernels_apply(features):
+        return features
+    return run(_Transposition(), features[:, :, None, None]).flatten(1).T
+
+
 def planes(array: Array) -> Array:
     return array.reshape(len(array), -1)
 
@@ -75,6 +86,18 @@ class _Differentiable(torch.autograd.Function):
         dx, *others = ctx.operation.backward(ctx.needs_input_grad[1:], *arrays)
         dparameters = (None if array is None else torch.from_numpy(array) for array in others)
         return None, None if dx is None else _tensor(dx), *dparameters
+
+
+class _Transposition:
+    """Swaps the channels and the batch of 1x1 maps."""
+
+    def forward(self, x: Array) -> Array:
+        y = empty(*x.shape[::-1])
+        launch(_transpose, planes(x), planes(y))
+        return y
+
+    def backward(self, needed: tuple[bool, ...], dy: Array, x: Array) -> Gradients:
+        return (self.forward(dy),)
 
 
 # Function.apply only adds support for torch.func, which kernels_apply has ruled out, and is slow.
@@ -106,12 +129,5 @@ def _maps(x: Tensor) -> Array:
 @Kernel
 def _transpose(matrix: Array, result: Array) -> None:
     for tile in prange((len(result) + TILE - 1) // TILE):
-        _transpose_tile(np.int64(tile) * TILE, matrix, result)
-
-
-@compiled
-def _transpose_tile(start: int, matrix: Array, result: Array) -> None:
-    for row in range(0, len(matrix), 8):  # Longer strides would evict each other from the cache.
-        for i in range(np.uint64(start), np.uint64(min(start + TILE, len(result)))):
-            for j in range(np.uint64(row), np.uint64(min(row + 8, len(matrix)))):
-                result[i, j] = matrix[j, i]
+        start = np.int64(tile) * TILE
+        transpose(matrix, start, min(TILE, len(result) - start), result[start:], np.int64(0))

@@ -40,6 +40,22 @@ def test_strides_over_wide_maps_match_torch(check_against_loop, kernel, stride, 
     assert check_against_loop(layers, (3, 6, 53), batch).stacked
 
 
+@pytest.mark.parametrize("threads", [2, 3])
+@pytest.mark.parametrize(("inputs", "kernel"), [(1, 1), (3, 3), (40, 3), (300, 1)])
+def test_threads_share_a_convolution_out_whole(check_against_loop, threads, inputs, kernel):
+    torch.set_num_threads(threads)
+    layers = members(lambda: nn.Conv2d(inputs, 11, kernel, padding=1), count=1)
+    assert check_against_loop(layers, (inputs, 9, 13), 21).stacked
+
+
+def test_features_come_sample_by_sample_and_may_be_changed_in_place():
+    backbones = Backbones.from_modules(members(lambda: nn.Conv2d(1, 9, 1)), (1, 1, 1))
+    features = backbones(torch.rand(11, 2, 1, 1, 1))
+    assert features.is_contiguous()
+    features.mul_(2).sum().backward()
+    assert backbones.networks[0][0].bias.grad.tolist() == [22] * 18
+
+
 def test_a_window_that_only_meets_padding_gives_its_bias(check_against_loop):
     layers = members(lambda: nn.Conv2d(2, 3, 1, stride=2, padding=1))
     assert check_against_loop(layers, (2, 1, 1), 4).stacked
