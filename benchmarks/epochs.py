@@ -36,7 +36,7 @@ def fqkan() -> None:
 
 
 def noisy_qcnn() -> None:
-    limits = ["train_batches=1", "val_batches=0", "test_batches=0"]
+    limits = ["train_batches=1", "val_batches=0", "test_batches=1"]
     options = ["--model.backend=default.mixed", f"--data.batch_size={MIXED_BATCH}"]
     batch = epoch_seconds("lfw/qcnn-noisy", 2, *options, *(f"--trainer.limit_{x}" for x in limits))
     theirs = batch * len(LFW(min_faces=200).split.train) / MIXED_BATCH

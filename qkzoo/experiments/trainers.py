@@ -79,10 +79,17 @@ def heed_sigterm(trainer: Trainer) -> None:
         raise SIGTERMException
 
 
+def require_batches(trainer: Trainer, splits: Sequence[str]) -> None:
+    limits = [f"limit_{split}_batches" for split in splits]
+    if not any(getattr(trainer, limit) for limit in limits):
+        raise ValueError(f"nothing would be scored; set --trainer.{limits[-1]} above 0")
+
+
 def score(
     trainer: Trainer, model: Classifier, data: KFoldDataModule, splits: Sequence[str]
 ) -> dict[str, Scores]:
     """Return the model's scores on "val" or "test", unless the trainer's limits skip one."""
+    require_batches(trainer, splits)
     scores: dict[str, Scores] = {}
     for split in splits:
         torch.manual_seed(0)  # Finite shots give the same scores whenever a checkpoint is scored.

@@ -26,7 +26,13 @@ from qkzoo.experiments.folders import (
 )
 from qkzoo.experiments.scoring import begin_stage
 from qkzoo.experiments.tracking import Tracker
-from qkzoo.experiments.trainers import build_trainer, heed_sigterm, plain_lightning, score
+from qkzoo.experiments.trainers import (
+    build_trainer,
+    heed_sigterm,
+    plain_lightning,
+    require_batches,
+    score,
+)
 from qkzoo.files import remove_scraps, write_csv, write_json
 from qkzoo.zoo import Classifier
 from qkzoo.zoo.loading import build_model, load_weights, restore
@@ -93,6 +99,7 @@ def fit(
             recorder = Recorder(folder, config["monitor"], config["patience"])
             logger = job.tracker.logger(folder) if job.tracker else None
             trainer = build_trainer(built.trainer, folder, [EpochSeed(data.seed), recorder], logger)
+            require_batches(trainer, ("val", "test"))
             last = folder / "last.ckpt"
             _train(trainer, model, data, last if job.resume and last.exists() else ckpt_path)
             load_weights(model, read_checkpoint(folder / "best.ckpt", None).state_dict)

@@ -129,6 +129,20 @@ def test_lightnings_options_work(qkzoo, tiny, options):
     assert qkzoo.metrics("again")["test"] == qkzoo.metrics("run")["test"]
 
 
+@pytest.mark.parametrize("command", ["fit", "cv"])
+def test_a_run_that_would_score_nothing_is_refused_before_it_trains(qkzoo, tiny, command):
+    limits = "--trainer.limit_val_batches 0 --trainer.limit_test_batches 0"
+    assert "nothing would be scored" in qkzoo.refuses(f"{command} {tiny} {limits} --out run")
+    assert not list(Path().glob("run/**/*.ckpt"))
+
+
+def test_a_skipped_split_is_left_out_and_cannot_be_scored_alone(qkzoo, tiny):
+    qkzoo(f"fit {tiny} --trainer.limit_val_batches 0 --out run")
+    assert list(qkzoo.metrics("run")) == ["test"]
+    error = qkzoo.refuses("validate --ckpt_path run/best.ckpt --trainer.limit_val_batches 0")
+    assert "set --trainer.limit_val_batches above 0" in error
+
+
 def test_fit_goes_on_from_a_checkpoint(qkzoo, tiny):
     run = f"fit {tiny} --lr_scheduler InverseSqrt"
     qkzoo(f"{run} --out first")
