@@ -1,7 +1,7 @@
 # H-QKAN tuned for LFW: more components, a small circuit, augmentation, and end-to-end training.
 model:
   class_path: HQKAN
-  init_args: {components: 64, hidden: [16], grid: 3, wires: 4, layers: 2, init: small}
+  init_args: {components: 64, hidden: [32], grid: 5, wires: 4, layers: 2, init: small}
 data:
   class_path: LFW
   init_args:
@@ -14,4 +14,4 @@ optimizer:
   init_args: {lr: 1.0e-2, weight_decay: 0.1}
 lr_scheduler: {class_path: OneCycle}
 monitor: loss
-trainer: {max_epochs: 60}
+trainer: {max_epochs: 300}
