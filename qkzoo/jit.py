@@ -4,15 +4,18 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numba
 import torch
 from numba.core import event
+
+from qkzoo.kernel_cache import KernelCache
 
 # Vectorised sums and fused multiply-adds, without numba's promise that NaN and inf never occur.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -28,12 +31,10 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     # when loaded from the cache. They round differently, so a first run would differ from the rest.
     options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
     function.__qualname__ += f"_{_sources(Path(function.__code__.co_filename).parent)}"
-    result: Callable[..., Any]
-    try:
-        result = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        result = numba.njit(**options)(function)
-    return result
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # Neither the install nor the user's cache folder is writable.
+        dispatcher._cache = KernelCache(function)  # as cache=True would, with numba's own class
+    return cast(Callable[..., Any], dispatcher)
 
 
 @cache
