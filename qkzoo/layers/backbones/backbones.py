@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from qkzoo.kan.checks import whole_number
 from qkzoo.layers.backbones.catalogue import create, unfit
 from qkzoo.layers.backbones.layers import is_single_value
 from qkzoo.layers.backbones.operation import by_sample
+from qkzoo.layers.backbones.plain_norms import separate_activations
 from qkzoo.layers.backbones.stacking import stack
 
 MOST_BACKBONES = 1024
@@ -56,7 +58,9 @@ class Backbones(nn.Module):
         merged = stack(members, example)
         self.stacked = merged is not None
         self.networks = nn.ModuleList(members if merged is None else [merged])
-        if merged is not None:
+        if merged is None:
+            separate_activations(self.networks)
+        else:
             self._member_keys = dict(zip(merged.state_dict(), members[0].state_dict(), strict=True))
             nn.Module.register_state_dict_post_hook(self, _split_members)
             nn.Module.register_load_state_dict_pre_hook(self, _join_members)
@@ -123,8 +127,14 @@ def _running_statistics_for_single_values(network: nn.Module) -> Iterator[None]:
     def choose_mode(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         norm.training = not is_single_value(inputs[0])
 
-    kinds = nn.BatchNorm1d, nn.BatchNorm2d
-    norms = [layer for layer in network.modules() if isinstance(layer, kinds) and layer.training]
+    # After a synchronised fit, Lightning leaves a _BatchNorm of its own in each norm's place.
+    # During one, a norm sees the other ranks' samples too.
+    norms = [
+        layer
+        for layer in network.modules()
+        if isinstance(layer, _BatchNorm) and layer.training
+        if not isinstance(layer, nn.SyncBatchNorm)
+    ]
     hooks = [norm.register_forward_pre_hook(choose_mode) for norm in norms]
     try:
         yield

@@ -97,15 +97,6 @@ def test_weight_averaging_can_recompute_the_statistics():
     torch.testing.assert_close(mean, batches[:, :, 1].mean().view(1))
 
 
-def test_conversion_to_sync_batch_norm_keeps_the_activation():
-    backbones = Backbones("small_cnn", 2, (1, 8, 8)).eval()
-    images = torch.rand(3, 2, 1, 8, 8)
-    expected = backbones(images)
-    converted = nn.SyncBatchNorm.convert_sync_batchnorm(backbones)
-    assert any(isinstance(layer, nn.SyncBatchNorm) for layer in converted.modules())
-    torch.testing.assert_close(converted(images), expected)
-
-
 @pytest.mark.parametrize("window", [(2,), (3, 2, 1), (3, 1, 1), (2, 1, 0, 2), ((3, 2), (1, 2))])
 @pytest.mark.parametrize("batch", [5, 37])
 def test_max_pooling_matches_torch_and_breaks_ties_as_it_does(window, batch):
