@@ -151,8 +151,13 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def training_inputs(self) -> Iterator[Tensor]:
         """Yield all training inputs in order, without augmentation, the same on every rank."""
-        batches = Batches(self.samples.inputs, self.samples.labels, self.split.train, 256)
-        return (as_float(batch.inputs) for batch in batches)
+        return (inputs for inputs, _ in self.labelled_batches("train"))
+
+    def labelled_batches(self, part: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the "train" or the "val" part's inputs and labels, as ``training_inputs`` does."""
+        rows = {"train": self.split.train, "val": self.split.val}[part]
+        batches = Batches(self.samples.inputs, self.samples.labels, rows, 256)
+        return ((as_float(batch.inputs), batch.labels) for batch in batches)
 
     def use_features(self, names: Sequence[str] | None) -> None:
         """Before loading, ask for a trained model's features, if the data names its own."""
