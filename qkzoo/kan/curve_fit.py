@@ -59,10 +59,26 @@ def fit_curves(
         b = pairs[:, 1:] - a * middle[sources]
         if function.turn:
             b = b - function.turn * (b / function.turn).round()
+        a, b = _of_unit_size(function, a, b, x)
         c, d, r2 = _regress(_centred(function.torch(b.addcmul(a, x)), weight), centred, weight)
         affines.append(torch.column_stack([a, b, c, d]))
         scores.append(r2)
     return torch.stack(affines), torch.stack(scores)
+
+
+def _of_unit_size(function: Function, a: Tensor, b: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Where c can absorb f's size, choose the a and b under which f is about 1 at its largest.
+
+    An optimiser moves c by about its learning rate, which would ruin 0.0001 (x + 100)^2.
+    """
+    z = b.addcmul(a, x)
+    peak = z.take_along_dim(function.torch(z).abs().argmax(1, keepdim=True), 1)
+    if function.free == "a":  # the exponential
+        return a, b - peak
+    if function.free == "b":  # powers, and the like
+        size = peak.abs().where(peak != 0, 1)
+        return a / size, b / size
+    return a, b
 
 
 def _representatives(samples: int, most: int) -> tuple[Tensor, Tensor]:

@@ -42,6 +42,17 @@ def test_a_trained_model_gives_up_its_formula_and_fine_tunes(train):
     assert train(kan, x, y, 300, lr=0.005) < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("name", "affine"), [("x^2", (1, 100, 0.01, -100)), ("exp", (3, 0, 1e-7, 0))]
+)
+def test_a_small_step_in_each_fitted_number_changes_the_curve_little(name, affine):
+    kan, x = single_edge(name, affine), torch.linspace(3, 5, 200)[:, None]
+    kan.fit_symbolic(x, [name], edges=[(0, 0, 0)])
+    before = kan(x)
+    kan.layers[0].symbolic[name].affine.data.add_(1e-4)
+    assert (kan(x) - before).abs().max() < 0.2 * before.std()
+
+
 def test_fits_are_as_good_as_pykans(curvy):
     kan, x = curvy([2, 2]), torch.randn(100, 2).clamp(-1.5, 1.5)
     theirs = kan.to_pykan()
