@@ -2,34 +2,38 @@
 
 import math
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TypeVar
 
 from torch import Tensor
 
 from qkzoo.kan import KAN
+from qkzoo.kan.checks import number_between
+from qkzoo.layers.kan_circuits import Tree
 from qkzoo.layers.kan_graph import Graph
 from qkzoo.layers.squash import even_sample
 from qkzoo.layers.warm_start import EdgeReport, Teacher, warm_start
-from qkzoo.zoo.classifier import Classifier, TrainingData
+from qkzoo.zoo.classifier import Classifier
 from qkzoo.zoo.kan import KANClassifier
 from qkzoo.zoo.loading import load_weights
 from qkzoo.zoo.qkan import QKAN
 from qkzoo.zoo.steps import Step
+from qkzoo.zoo.validation_guard import TOLERANCE, StageData, ValidationGuard
 
 Kind = TypeVar("Kind", bound=Classifier)
+_STRENGTHS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
+_TREE_ATTEMPTS = 3
 
 
 class Conversion(Step, ABC):
     """A step that changes what the model computes, so that its stage is scored before training."""
 
-    def apply(self, previous: Classifier, model: Classifier, data: TrainingData) -> None:
+    def apply(self, previous: Classifier, model: Classifier, data: StageData) -> None:
         self.convert(previous, model, data)
 
     @abstractmethod
-    def convert(
-        self, previous: Classifier, model: Classifier, data: TrainingData
-    ) -> list[EdgeReport]:
+    def convert(self, previous: Classifier, model: Classifier, data: StageData) -> list[EdgeReport]:
         """Do as ``apply`` does, and report on each edge that was refitted."""
 
     def _require(self, model: Classifier, kind: type[Kind], role: str) -> Kind:
@@ -42,26 +46,44 @@ class Conversion(Step, ABC):
 
 
 class _Simplification(Conversion, ABC):
-    """Changes the KAN of the stage before. Its twin, an MLP, only carries its weights over."""
+    """Changes the KAN of the stage before, as far as validation allows.
 
-    def convert(
-        self, previous: Classifier, model: Classifier, data: TrainingData
-    ) -> list[EdgeReport]:
+    A result that falls short is refitted briefly. If it still does, the step starts over at half
+    the strength, and in the end leaves the KAN whole. A KAN's twin, an MLP, is only carried over.
+    """
+
+    tolerance: float
+
+    def __post_init__(self) -> None:
+        number_between("tolerance", self.tolerance, 0, 1)
+
+    def convert(self, previous: Classifier, model: Classifier, data: StageData) -> list[EdgeReport]:
         model = self._require(model, KANClassifier, "in its stage")
         load_weights(model, previous.state_dict())
         if not model.splines:
             return []
+        model.prepare(data)
+        guard = ValidationGuard(model, data, self.tolerance)
         x = model.features(even_sample(data.training_inputs()))
-        return self.simplify(model.kan, x, previous.provenance.feature_names)
+        for strength in _STRENGTHS:
+            edges = self.simplify(model.kan, x, previous.provenance.feature_names, strength)
+            if guard.margin(model) < 0:
+                guard.refit(model)
+            if guard.margin(model) >= 0:
+                return edges
+            load_weights(model, previous.state_dict())
+        return []
 
     @abstractmethod
-    def simplify(self, kan: KAN, x: Tensor, names: list[str] | None) -> list[EdgeReport]:
-        """Work in place, given the KAN's training inputs and their names."""
+    def simplify(
+        self, kan: KAN, x: Tensor, names: list[str] | None, strength: float
+    ) -> list[EdgeReport]:
+        """Work in place, given the KAN's training inputs and their names. Full strength is 1."""
 
 
 @dataclass(frozen=True)
 class Prune(_Simplification):
-    """Removes what attribution over the training part finds weak.
+    """Removes what attribution over the training part finds weak, as far as validation allows.
 
     No threshold exceeds half of the best score that it meets, so a path always remains.
 
@@ -70,21 +92,27 @@ class Prune(_Simplification):
         nodes: The threshold for hidden nodes.
         edges: The threshold for edges.
         fan_in: The most input edges that a subnode of the first layer keeps.
+        tolerance: The most that validation's balanced accuracy or AUC may fall. Until that holds,
+            the thresholds are halved and ``fan_in`` is doubled. 1 accepts any fall.
     """
 
     inputs: float = 0.01
     nodes: float = 0.04
     edges: float = 0.06
     fan_in: int | None = 2
+    tolerance: float = TOLERANCE
 
-    def simplify(self, kan: KAN, x: Tensor, names: list[str] | None) -> list[EdgeReport]:
+    def simplify(
+        self, kan: KAN, x: Tensor, names: list[str] | None, strength: float
+    ) -> list[EdgeReport]:
         scores = kan.attribute(x)
         met = (scores.nodes[:1], scores.nodes[1:-1], scores.edges)
         inputs, nodes, edges = (
-            min([threshold, *(float(part.max()) / 2 for part in parts)])
+            strength * min([threshold, *(float(part.max()) / 2 for part in parts)])
             for threshold, parts in zip((self.inputs, self.nodes, self.edges), met, strict=True)
         )
-        kan.prune(x, inputs, nodes, edges, [self.fan_in, *[None] * (len(scores.edges) - 1)])
+        fan_in = None if self.fan_in is None else round(self.fan_in / strength)
+        kan.prune(x, inputs, nodes, edges, [fan_in, *[None] * (len(scores.edges) - 1)])
         return []
 
 
@@ -96,13 +124,19 @@ class Symbolic(_Simplification):
         min_r2: An edge that no function fits this well keeps its curve.
         functions: The names that f is chosen from; by default all of ``qkzoo.kan.FUNCTIONS``.
         simplicity: From 0 for the closest fit, to 1 for the simplest that reaches ``min_r2``.
+        tolerance: The most that validation's balanced accuracy or AUC may fall. Until that holds,
+            ``min_r2`` moves halfway to 1. 1 accepts any fall.
     """
 
     min_r2: float = 0.85
     functions: list[str] | None = None
     simplicity: float = 0.3
+    tolerance: float = TOLERANCE
 
-    def simplify(self, kan: KAN, x: Tensor, names: list[str] | None) -> list[EdgeReport]:
+    def simplify(
+        self, kan: KAN, x: Tensor, names: list[str] | None, strength: float
+    ) -> list[EdgeReport]:
+        min_r2 = 1 - strength * (1 - self.min_r2)
         return [
             EdgeReport(
                 fit.layer,
@@ -111,21 +145,48 @@ class Symbolic(_Simplification):
                 fit.function if fit.applied else "",
                 fit.r2,
             )
-            for fit in kan.fit_symbolic(x, self.functions, self.min_r2, self.simplicity)
+            for fit in kan.fit_symbolic(x, self.functions, min_r2, self.simplicity)
         ]
 
 
 @dataclass(frozen=True)
 class ToCircuit(Conversion):
-    """Gives a QKAN the graph of the KAN before it, and the warm start that the QKAN names."""
+    """Gives a QKAN the graph of the KAN before it, and the warm start that the QKAN names.
 
-    def convert(
-        self, previous: Classifier, model: Classifier, data: TrainingData
-    ) -> list[EdgeReport]:
+    A tree of many edges may fail to learn from its teacher. If validation shows that, a tree is
+    distilled from a teacher that is pruned further, and the best on validation is kept.
+    """
+
+    def convert(self, previous: Classifier, model: Classifier, data: StageData) -> list[EdgeReport]:
         previous = self._require(previous, KANClassifier, "before it")
         model = self._require(model, QKAN, "in its stage")
         if not previous.splines:
             raise ValueError("the step ToCircuit needs a KAN before it; set splines to true")
+        edges = self._start(previous, model, data)
+        if isinstance(model.network, Tree) and model.warm_start == "distill":
+            edges = self._improve_tree(previous, model, data, edges)
+        weights = model.state_dict()
+        model.lay_out(model.graph)  # now with its backend, noise and shots
+        load_weights(model, weights)
+        return edges
+
+    def _improve_tree(
+        self, previous: KANClassifier, model: QKAN, data: StageData, edges: list[EdgeReport]
+    ) -> list[EdgeReport]:
+        guard, teacher = ValidationGuard(previous, data, TOLERANCE), deepcopy(previous)
+        x = teacher.features(even_sample(data.training_inputs()))
+        attempts = [(guard.margin(model), deepcopy(model.state_dict()), edges)]
+        while attempts[-1][0] < 0 and len(attempts) < _TREE_ATTEMPTS:
+            Prune().simplify(teacher.kan, x, None, strength=1)
+            guard.refit(teacher)
+            edges = self._start(teacher, model, data)
+            attempts.append((guard.margin(model), deepcopy(model.state_dict()), edges))
+        _, weights, edges = max(attempts, key=lambda attempt: attempt[0])
+        load_weights(model, weights)
+        return edges
+
+    def _start(self, previous: KANClassifier, model: QKAN, data: StageData) -> list[EdgeReport]:
+        """Lay the model out as an exact circuit of the teacher's graph, and set its angles."""
         shape, graph = previous.input_shape, Graph.of(previous.float().kan)
         teacher = Teacher(
             previous.kan,
@@ -134,9 +195,6 @@ class ToCircuit(Conversion):
         )
         model.lay_out(graph, exact=True)  # The start is the same on every backend.
         levels = warm_start(model.network, model.squash, teacher, model.warm_start, model.gates)
-        weights = model.state_dict()
-        model.lay_out(graph)
-        load_weights(model, weights)
         basis = "chebyshev" if model.warm_start == "distill" else model.warm_start
         return [
             EdgeReport(

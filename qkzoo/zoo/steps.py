@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from qkzoo.zoo.classifier import Classifier, TrainingData
+from qkzoo.zoo.classifier import Classifier
 from qkzoo.zoo.loading import load_weights
+from qkzoo.zoo.validation_guard import StageData
 
 
 class Step:
     """Carries the weights over as they are. A subclass changes them on the way."""
 
-    def apply(self, previous: Classifier, model: Classifier, data: TrainingData) -> None:
-        """Set up the newly built ``model``, from the trained ``previous`` and training data."""
+    def apply(self, previous: Classifier, model: Classifier, data: StageData) -> None:
+        """Set up the newly built ``model``, from the trained ``previous`` and the data."""
         load_weights(model, previous.state_dict())
 
 
@@ -24,7 +25,7 @@ class Freeze(Step):
 
     modules: list[str]
 
-    def apply(self, previous: Classifier, model: Classifier, data: TrainingData) -> None:
+    def apply(self, previous: Classifier, model: Classifier, data: StageData) -> None:
         super().apply(previous, model, data)
         for name in self.modules:
             model.freeze_part(name)

@@ -45,10 +45,7 @@ def test_every_stage_and_backend_is_scored_resumed_and_reused(qkzoo):
     assert qkzoo.metrics("run/circuit") == before
 
     qkzoo(f"fit --config top/kan-symbolic {SMALL} --init_from run --out formulas")
-    assert (
-        Path("formulas/retrain/best.ckpt").read_bytes()
-        == Path("run/retrain/best.ckpt").read_bytes()
-    )
+    assert Path("formulas/base/best.ckpt").read_bytes() == Path("run/base/best.ckpt").read_bytes()
     assert pd.read_csv("formulas/edges.csv")["function"].notna().any()
 
     qkzoo("fit --config top/forest --model.trees 5 --data.constituents 1 --out forest")

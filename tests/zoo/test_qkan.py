@@ -94,7 +94,9 @@ def test_a_distilled_tree_follows_its_teacher_in_three_classes(data):
     kan, model = teacher(data, [[1, 1]], 3), QKAN((3,), 3, "tree")
     with torch.no_grad():
         kan.kan.layers[1].scale_base *= 5
-    ToCircuit().convert(kan, model, data)
+        np.savez("three.npz", X=X, y=(kan(X) - kan(X).mean(0)).argmax(1))
+    kan.prepare(three := Arrays(path="three.npz"))
+    ToCircuit().convert(kan, model, three)
     assert explained(model, kan) > 0.9
 
 
@@ -154,7 +156,7 @@ def test_twins_have_about_as_many_parameters_and_no_entanglement(data):
 def test_pruning_caps_the_fan_in_and_always_leaves_a_path(data):
     kan = teacher(data, [[3, 1]])
     pruned = deepcopy(kan)
-    Prune(inputs=9, nodes=9, edges=9, fan_in=1).apply(kan, pruned, data)
+    Prune(inputs=9, nodes=9, edges=9, fan_in=1, tolerance=1).apply(kan, pruned, data)
     assert pruned.kan.layers[0].live.sum(0).max() == 1
     assert pruned(X).std(0)[1] > 0
 

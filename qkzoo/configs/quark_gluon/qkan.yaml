@@ -4,7 +4,7 @@ model:
   init_args: {layout: tree, hidden: [[9, 9]], warm_start: distill}
 data:
   class_path: QuarkGluon
-  init_args: {batch_size: 256}
+  init_args: {batch_size: 256, min_batches: 16}
 optimizer:
   class_path: Adam
   init_args: {lr: 5.0e-3}
@@ -17,7 +17,10 @@ stages:
     patience: 7
     trainer: {max_epochs: 60}
   - name: retrain
-    step: {class_path: Prune, init_args: {inputs: 0.01, nodes: 0.04, edges: 0.06, fan_in: 2}}
+    step:
+      class_path: Prune
+      # A tree needs few edges, so it gives up more of validation than the default.
+      init_args: {inputs: 0.01, nodes: 0.04, edges: 0.06, fan_in: 2, tolerance: 0.05}
     model:
       class_path: KANClassifier
       init_args:

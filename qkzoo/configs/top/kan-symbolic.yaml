@@ -4,7 +4,7 @@ model:
   init_args: {hidden: [[9, 9]], squash: true, grid_range: [-1, 1]}
 data:
   class_path: TopTagging
-  init_args: {batch_size: 256}
+  init_args: {batch_size: 256, min_batches: 16}
 optimizer:
   class_path: Adam
   init_args: {lr: 5.0e-3}
