@@ -3,7 +3,7 @@
 import pickle
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -25,6 +25,8 @@ class Provenance:
     feature_names: list[str] | None = None
     data_fingerprint: str | None = None
     split_fingerprint: str | None = None  # without the inputs, which machines may round otherwise
+    # The black and white of deep image files. Without any, every file is rounded to 8 bits.
+    pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def precision(self) -> str | int | None:

@@ -72,6 +72,7 @@ class KFoldDataModule(LightningDataModule, ABC):
             )
         self.seed = 0  # of the shuffling and the augmentation; a run sets it
         self._random = np.random.default_rng(0)
+        self.pixel_ranges: dict[str, list[float]] | None = None  # a trained model's, to read by
 
     @abstractmethod
     def load(self) -> Samples:
@@ -121,6 +122,7 @@ class KFoldDataModule(LightningDataModule, ABC):
         return {
             "class_names": self.samples.class_names,
             "feature_names": self.samples.feature_names,
+            "pixel_ranges": self.samples.pixel_ranges,
             "data_fingerprint": self.fingerprint(),
             "split_fingerprint": self.fingerprint(inputs=False),
         }

@@ -21,6 +21,7 @@ class Samples:
         splits: The rows of the dataset's own "train", "val" and "test" splits, where it has them.
         groups: (N,) values; samples with the same one never part between splits.
         files: Each sample's path, if it is a file of its own.
+        pixel_ranges: The black and white of image files with more than 8 bits, by kind of number.
     """
 
     inputs: Array
@@ -30,6 +31,7 @@ class Samples:
     groups: Array | None = None
     feature_names: list[str] | None = None
     files: list[str] | None = None
+    pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "class_names", list(map(str, self.class_names)))

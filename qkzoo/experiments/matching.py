@@ -21,6 +21,7 @@ def match_data(
     """
     known, changed = model.provenance, _changed_options(config, model)
     data.use_features(known.feature_names)
+    data.pixel_ranges = known.pixel_ranges
     if data.input_shape != model.input_shape:
         raise ValueError(
             f"the model takes samples of shape {model.input_shape}, but the data has "
