@@ -1,14 +1,24 @@
 """A user's own pictures, in a folder for each class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cache import CACHE, cache_path, cached_array
-from qkzoo.datamodules.images import as_text, find_images, read_images, visible
+from qkzoo.datamodules.deep_pixels import NOMINAL_RANGES, PixelRanges
+from qkzoo.datamodules.images import (
+    as_text,
+    find_images,
+    measure_ranges,
+    pixel_type,
+    read_image,
+    read_images,
+    visible,
+)
 from qkzoo.datamodules.samples import Samples, consecutive_splits
 
 Labelled = dict[Path, str]  # each image's class
@@ -33,7 +43,7 @@ class ImageFolder(KFoldDataModule):
 
     def load(self) -> Samples:
         shape = image_shape(self.size, self.greyscale)
-        return decode(scan(Path(self.path), self.folder), shape, self.folder)
+        return decode(scan(Path(self.path), self.folder), shape, self.folder, self.pixel_ranges)
 
 
 def image_shape(size: int | Sequence[int], greyscale: bool = False) -> tuple[int, int, int]:
@@ -67,21 +77,42 @@ def scan(folder: Path, root: Path) -> dict[str, Labelled]:
     return parts
 
 
-def decode(parts: Mapping[str, Labelled], shape: Sequence[int], root: Path) -> Samples:
-    """Decode the splits' images into the cache under ``root``, unless they are there already."""
+def decode(
+    parts: Mapping[str, Labelled], shape: Sequence[int], root: Path, ranges: PixelRanges | None
+) -> Samples:
+    """Decode the splits' images into the cache under ``root``, unless they are there already.
+
+    Without a trained model's ``ranges``, they are measured: on train/ alone, if there is one.
+    """
+    if ranges is None:
+        ranges = _cached_ranges(list(next(iter(parts.values()))), root)
     files = [file for part in parts.values() for file in part]
     classes = [name for part in parts.values() for name in part.values()]
     names = sorted(set(classes), key=lambda name: (int(name) if name.isdecimal() else -1, name))
     positions = {name: position for position, name in enumerate(names)}
-    images = (image.tobytes() for image in read_images(files, shape))
-    path = cache_path(root, files, ("images", tuple(shape)))
+    read = partial(read_image, shape=shape, ranges=ranges)
+    images = (image.tobytes() for image in read_images(files, read))
+    path = cache_path(root, files, ("images", tuple(shape), *sorted(ranges.items())))
     return Samples(
-        cached_array(path, (len(files), *shape), np.uint8, images),
+        cached_array(path, (len(files), *shape), pixel_type(ranges), images),
         np.array([positions[name] for name in classes]),
         names,
         consecutive_splits({split: len(part) for split, part in parts.items() if split}),
         files=list(map(as_text, files)),
+        pixel_ranges=dict(ranges),
     )
+
+
+def _cached_ranges(files: Sequence[Path], root: Path) -> PixelRanges:
+    def rows() -> Iterator[bytes]:
+        ranges = measure_ranges(files)
+        yield np.array([ranges.get(kind, (0, 0)) for kind in NOMINAL_RANGES], float).tobytes()
+
+    path = cache_path(root, files, "pixel ranges")
+    table = cached_array(path, (len(NOMINAL_RANGES), 2), float, rows())
+    return {
+        kind: row.tolist() for kind, row in zip(NOMINAL_RANGES, table, strict=True) if row.any()
+    }
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -4,14 +4,25 @@ import os
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
+from qkzoo.datamodules.deep_pixels import (
+    PixelRanges,
+    covering_range,
+    kind_of,
+    read_deep,
+    to_fractions,
+    without_alpha,
+)
 from qkzoo.datamodules.samples import Array
 
+Read = TypeVar("Read")
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
     *(".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm"),
@@ -59,17 +70,23 @@ def open_image(path: Path, mode: str, least: int | None = None) -> Image.Image:
         least: A JPEG may be decoded at a half, a quarter or an eighth of its size, which is
             much quicker, as long as both sides keep this many pixels.
     """
-    try:
-        with Image.open(path) as file:
-            if least is not None:
-                file.draft(None, (least, least))
-            ImageOps.exif_transpose(file, in_place=True)
-            image = _eight_bits(file) if file.mode[0] in "IF" else file
+    with _opened(path) as file:
+        if least is not None:
+            file.draft(None, (least, least))
+        ImageOps.exif_transpose(file, in_place=True)
+        image = _eight_bits(file) if file.mode[0] in "IF" else file
         if image.has_transparency_data and mode != "RGBA":
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return image if image.mode == mode else image.convert(mode)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as file:
+            yield file
+    except (OSError, RuntimeError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ValueError(f"{path} is not a readable image ({error}); fix or remove it") from error
 
 
@@ -81,25 +98,50 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
-def read_image(path: Path, shape: Sequence[int]) -> Array:
-    """Return a whole image, stretched to that (C, H, W), as uint8."""
+def read_image(path: Path, shape: Sequence[int], ranges: PixelRanges | None = None) -> Array:
+    """Return a whole image, stretched to that (C, H, W).
+
+    Without ``ranges`` it is uint8, whatever the file's depth. With them it is float32, from 0 to 1.
+    """
+    if ranges:
+        with _opened(path) as file:
+            if (pixels := read_deep(file)) is not None:
+                return to_fractions(pixels, ranges, shape)
+        return read_image(path, shape) / np.float32(255)
     channels, height, width = shape
     image = open_image(path, MODES[channels], max(height, width))
     image = image.resize((width, height), Image.Resampling.BICUBIC)
     return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
-def read_images(
-    paths: Sequence[Path],
-    shape: Sequence[int],
-    read: Callable[[Path, Sequence[int]], Array] = read_image,
-) -> Iterator[Array]:
+def pixel_type(ranges: PixelRanges) -> type[np.generic]:
+    """Return the type of what ``read_image`` gives."""
+    return np.float32 if ranges else np.uint8
+
+
+def measure_ranges(paths: Sequence[Path]) -> dict[str, list[float]]:
+    """Return the ranges that cover all pixels of the deep files. There are none for 8 bits."""
+
+    def extremes(path: Path) -> tuple[str, float, float] | None:
+        with _opened(path) as file:
+            if (pixels := read_deep(file)) is None:
+                return None
+        colours = without_alpha(pixels)
+        return kind_of(pixels), float(colours.min()), float(colours.max())
+
+    found: dict[str, list[float]] = {}
+    for kind, darkest, brightest in filter(None, read_images(paths, extremes)):
+        found.setdefault(kind, []).extend((darkest, brightest))
+    return {kind: covering_range(kind, min(ends), max(ends)) for kind, ends in found.items()}
+
+
+def read_images(paths: Sequence[Path], read: Callable[[Path], Read]) -> Iterator[Read]:
     """Decode in parallel and in order, with a progress bar. An error names every bad file."""
     failures: dict[Path, ValueError] = {}
     bar = tqdm(total=len(paths), desc="decoding", unit="image", leave=False, delay=1)
     with ThreadPoolExecutor(os.cpu_count()) as pool, bar:
         for start in range(0, len(paths), 512):  # A bounded queue keeps the memory flat.
-            queue = [(path, pool.submit(read, path, shape)) for path in paths[start : start + 512]]
+            queue = [(path, pool.submit(read, path)) for path in paths[start : start + 512]]
             for path, image in queue:
                 bar.update()
                 if isinstance(error := image.exception(), ValueError):

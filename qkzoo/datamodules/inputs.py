@@ -6,7 +6,14 @@ import numpy as np
 
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules import tables
-from qkzoo.datamodules.images import MODES, as_text, find_images, read_images
+from qkzoo.datamodules.images import (
+    MODES,
+    as_text,
+    find_images,
+    pixel_type,
+    read_image,
+    read_images,
+)
 from qkzoo.datamodules.npz import Channels, as_inputs, open_numpy, read_unlabelled
 from qkzoo.datamodules.samples import Array
 
@@ -30,7 +37,8 @@ def read_inputs(path: Path, model: Provenance) -> Inputs:
         raise ValueError(f"{path} holds no images; give an image, a folder of them or an .npz file")
     if shape[0] not in MODES:
         raise ValueError(f"no image file has the model's {shape[0]} channels; give an .npz file")
-    inputs = np.fromiter(read_images(files, shape), (np.uint8, shape), len(files))
+    images = read_images(files, lambda file: read_image(file, shape, model.pixel_ranges))
+    inputs = np.fromiter(images, (pixel_type(model.pixel_ranges), shape), len(files))
     return inputs, list(map(as_text, files))
 
 

@@ -55,7 +55,7 @@ class LFW(KFoldDataModule):
         files = find_images(path)
         if not files or len(model.input_shape) != 3:
             return super().read_inputs(path, model)
-        faces = read_images(files, model.input_shape, read_face)
+        faces = read_images(files, lambda file: read_face(file, model.input_shape))
         return np.stack(list(faces)), list(map(as_text, files))
 
     def _people(self) -> dict[str, list[Path]]:

@@ -27,12 +27,12 @@ class VWW(KFoldDataModule):
     def load(self) -> Samples:
         shape, source = image_shape(self.size), self._source()
         if any(source.glob("annotations/instances_*.json")):
-            return decode(read_coco(source), shape, self.folder)
+            return decode(read_coco(source), shape, self.folder, self.pixel_ranges)
         parts = scan(source, self.folder)
         for part in parts.values():
             for file, name in part.items():
                 part[file] = _class_name(name, source)
-        return decode(_disjoint(parts), shape, self.folder)
+        return decode(_disjoint(parts), shape, self.folder, self.pixel_ranges)
 
     def _source(self) -> Path:
         if self.path is not None:

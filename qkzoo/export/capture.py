@@ -35,7 +35,11 @@ def exact(model: Classifier) -> Classifier:
 
 def metadata(model: Classifier) -> dict[str, str]:
     """Return what a file says of itself, each value as JSON."""
-    facts = {"class_names": model.class_names, "feature_names": model.provenance.feature_names}
+    facts = {
+        "class_names": model.class_names,
+        "feature_names": model.provenance.feature_names,
+        "pixel_ranges": model.provenance.pixel_ranges,
+    }
     return {name: json.dumps(value) for name, value in facts.items() if value}
 
 

@@ -53,7 +53,7 @@ def test_the_cache_follows_edits_and_moves_and_is_no_class():
     samples = load(root="pictures")
     assert samples.labels.tolist() == [0, 1, 1, 1]
     assert (samples.inputs[1] == 255).all()
-    assert len(list(Path("pictures/cache").glob("*.npy"))) == 1
+    assert len(list(Path("pictures/cache").glob("*.npy"))) == 2  # the pixels, and their ranges
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_unreadable_files_are_named(tmp_path):
     Image.fromarray(noise.astype(np.float32)).save(tmp_path / "range.tif")
     for name in ("cut.jpg", "text.png", "range.tif"):
         with pytest.raises(ValueError, match=f"{name} is not a readable image"):
-            list(read_images([tmp_path / name], (3, 8, 8)))
+            list(read_images([tmp_path / name], lambda path: read_image(path, (3, 8, 8))))
 
 
 def test_listing_skips_litter_and_follows_links_once(tmp_path):
