@@ -12,8 +12,10 @@ from pathlib import Path
 import miniatures
 import numpy as np
 import pytest
+import torch
 
 from qkzoo.cli import main
+from qkzoo.layers.preprocessing import fit_preprocessing
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -35,6 +37,21 @@ def isolated(data_root, tmp_path, monkeypatch):
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture
+def calibrate():
+    """Fit a network's preprocessing and BatchNorm statistics to some inputs, for eval mode.
+
+    Without that, an untrained network gives almost the same output for every input.
+    """
+
+    def calibrate(network, inputs):
+        fit_preprocessing(network, lambda: [inputs])
+        torch.optim.swa_utils.update_bn([inputs], network)
+        return network.eval()
+
+    return calibrate
 
 
 @pytest.fixture

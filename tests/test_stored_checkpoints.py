@@ -19,7 +19,11 @@ def test_a_format_1_checkpoint_gives_its_logits(name):
     model = zoo.load("old.ckpt")
     inputs = torch.arange(3.0 * torch.Size(model.input_shape).numel()).square().sin().abs()
     logits = model(inputs.view(3, *model.input_shape))
-    torch.testing.assert_close(logits, torch.tensor(EXPECTED[name]), atol=1e-3, rtol=1e-3)
+    # These barely trained models tell the samples apart by little, so that sets the tolerance.
+    expected = torch.tensor(EXPECTED[name])
+    spread = torch.pdist(expected, torch.inf).min().item()
+    assert spread > 0.005
+    torch.testing.assert_close(logits, expected, atol=min(spread / 100, 1e-3), rtol=0)
 
 
 def test_every_model_has_a_stored_checkpoint():

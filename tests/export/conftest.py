@@ -4,24 +4,17 @@ import torch
 from qkzoo import zoo
 from qkzoo.kan.functions import FUNCTIONS
 from qkzoo.kan.layer import SymbolicEdge
-from qkzoo.layers.preprocessing import fit_preprocessing
 
 
 @pytest.fixture
-def build():
+def build(calibrate):
     """Return a model with fitted preprocessing and statistics, and inputs that it tells apart."""
 
     def build(kind, shape, classes=3, **options):
         torch.manual_seed(0)
         model = kind(input_shape=shape, num_classes=classes, **options)
         inputs = torch.rand(40, *shape) * torch.rand(40, *(1,) * len(shape))
-        fit_preprocessing(model, lambda: [inputs])
-        with torch.no_grad():
-            for module in model.modules():
-                if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
-                    module.momentum = 1.0
-            model(inputs)
-        return model.eval(), inputs
+        return calibrate(model, inputs), inputs
 
     return build
 

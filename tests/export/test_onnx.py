@@ -139,6 +139,47 @@ def test_int8_rounds_the_weights_and_keeps_the_splines_arithmetic_in_float(cnn_k
     assert report.size == Path("model.onnx").stat().st_size
 
 
+def entangling(inputs, weights):
+    qml.AngleEmbedding(inputs, range(2))
+    qml.StronglyEntanglingLayers(weights, range(3))
+    return [qml.expval(qml.Z(wire)) for wire in range(3)]
+
+
+class LinearThenCircuit(zoo.Classifier):
+    def __init__(self, input_shape, num_classes):
+        super().__init__(input_shape, num_classes)
+        self.linear = torch.nn.Linear(torch.Size(input_shape).numel(), 2)
+        self.circuit = QuantumLayer(entangling, {"weights": (2, 3, 3)})
+
+    def forward(self, inputs):
+        return self.circuit(self.linear(inputs.flatten(1)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "in_int8", "stored"),
+    [
+        # PCA, a KAN, a circuit and its readout.
+        (zoo.HQKAN, {"components": 3, "hidden": [], "wires": 2, "layers": 2}, 0, 2),
+        # PCA, and the sums of the wires of each layer.
+        (zoo.QKAN, {"components": 2, "hidden": [2], "degree": 1}, 0, 1),
+        # A linear layer, and a circuit whose gates become matrix products.
+        (LinearThenCircuit, {}, 1, 0),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_int8_leaves_circuits_their_readout_and_pca_in_float(build, kind, options, in_int8, stored):
+    model, inputs = build(kind, (3, 8, 8), **options)
+    export_network(model, "model.onnx", "onnx", inputs[20:], calibration=inputs)
+
+    graph = onnx.load("model.onnx").graph
+    makers = {node.output[0]: node.op_type for node in graph.node}
+    products = [node for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    assert sum(makers.get(node.input[0]) == "DequantizeLinear" for node in products) == in_int8
+    assert sum(tensor.name.endswith(".levels") for tensor in graph.initializer) == stored
+    expected = model(inputs).softmax(1)
+    assert (run("model.onnx", inputs) - expected).abs().mean() < 0.1 * expected.std(0).mean()
+
+
 def test_random_vectors_are_on_the_scale_of_the_training_data(build):
     model, _ = build(zoo.KANClassifier, (4,))
     model.standardize.mean.fill_(1000)

@@ -17,7 +17,7 @@ def _seeded_on_one_thread():
 
 
 @pytest.fixture
-def check_against_loop():
+def check_against_loop(calibrate):
     """Stack the members, and compare everything with a float64 loop over them."""
 
     def check(members, shape, batch, *, training=True, dtype=torch.float32, deep=False):
@@ -26,14 +26,14 @@ def check_against_loop():
         # and its slope jumps. That passes with the next draw, and a wrong gradient does not.
         for _ in range(3 if deep else 1):
             drawn = copy.deepcopy(members)
-            backbones, error = compare(drawn, shape, batch, training, dtype, tolerance)
+            backbones, error = compare(drawn, shape, batch, training, dtype, tolerance, deep)
             assert error <= 3e-2
             if error <= tolerance:
                 break
         assert error <= tolerance
         return backbones
 
-    def compare(members, shape, batch, training, dtype, tolerance):
+    def compare(members, shape, batch, training, dtype, tolerance, deep):
         """Check the outputs and the statistics, and return the largest error of a gradient."""
         loop = nn.ModuleList(members).to(dtype).train(training)
         for norm in (layer for layer in loop.modules() if isinstance(layer, nn.BatchNorm2d)):
@@ -41,6 +41,9 @@ def check_against_loop():
                 nn.init.uniform_(tensor, 0.5, 1.5)
             for tensor in (norm.bias, norm.running_mean):
                 nn.init.normal_(tensor, std=0.3)
+        if deep and not training:  # Arbitrary statistics let the signal die out on the way.
+            for member in loop:
+                calibrate(member, torch.randn(64, *shape, dtype=dtype))
         backbones = Backbones.from_modules(copy.deepcopy(loop), shape).train(training)
         loop.double()
         images = torch.randn(batch, len(members), *shape, dtype=dtype, requires_grad=True)
@@ -56,6 +59,8 @@ def check_against_loop():
             assert actual.shape == wanted.shape
             return (actual - wanted).double().norm() / (wanted.double().norm() + floor + 1e-300)
 
+        if deep:  # Another sample's features must not pass.
+            assert error(expected.roll(1, 0), expected) > 0.1
         assert error(features, expected) <= tolerance
         state = backbones.state_dict()
         assert list(state) == [f"networks.{key}" for key in loop.state_dict()]

@@ -19,10 +19,12 @@ def looped():
 
 
 @pytest.fixture(params=["stacked", "looped"])
-def backbones(request):
+def backbones(request, calibrate):
     result = Backbones("small_cnn", 2, SHAPE) if request.param == "stacked" else looped()
     assert result.stacked == (request.param == "stacked")
-    return result
+    images = torch.rand(32, 2, *SHAPE)
+    assert calibrate(result, images)(images).std(0).max() > 1e-3
+    return result.train()
 
 
 @pytest.fixture
