@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +129,7 @@ def _basic(tape: Any) -> tuple[Any, int]:
     import pennylane as qml
 
     labels = list(tape.wires)
-    if not all(isinstance(label, int) and label >= 0 for label in labels):
+    if not all(isinstance(label, Integral) and int(label) >= 0 for label in labels):
         (tape,), _ = qml.map_wires(tape, {label: number for number, label in enumerate(labels)})
     wires = int(max(tape.wires)) + 1
     everything = [qml.probs(range(wires))]

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pennylane as qml
 import pytest
 
@@ -80,6 +81,19 @@ def test_wires_keep_their_numbers_and_any_gate_is_rewritten(build):
     model, inputs = build(Own, (4,), circuit=out_of_order)
     export_circuits(model, "circuit.qasm", inputs[0])
     received = in_qiskit("circuit.qasm", ("YX", [0, 3]), ("Z", [0]), ("Z", [1]))
+    assert received == pytest.approx(model(inputs)[0].tolist(), abs=1e-5)
+
+
+def numpy_labels(inputs, weights):
+    for wire in np.array([3, 1, 0]):
+        qml.RY(inputs[..., wire] + weights[0] * wire, wire)
+    return [qml.expval(qml.Z(wire)) for wire in (0, 1, 3)]
+
+
+def test_wires_keep_their_numbers_when_those_are_numpys(build):
+    model, inputs = build(Own, (4,), circuit=numpy_labels)
+    export_circuits(model, "circuit.qasm", inputs[0])
+    received = in_qiskit("circuit.qasm", ("Z", [0]), ("Z", [1]), ("Z", [3]))
     assert received == pytest.approx(model(inputs)[0].tolist(), abs=1e-5)
 
 
