@@ -1,6 +1,6 @@
 """PennyLane circuits as fast torch layers. PennyLane and numba load when a layer is built."""
 
-from qkzoo.quantum.layer import FallbackWarning, QuantumLayer, Summary
+from qkzoo.quantum.layer import FallbackWarning, QuantumLayer, SampleMixingWarning, Summary
 from qkzoo.quantum.quanvolution import Quanvolution
 
-__all__ = ["FallbackWarning", "QuantumLayer", "Quanvolution", "Summary"]
+__all__ = ["FallbackWarning", "QuantumLayer", "Quanvolution", "SampleMixingWarning", "Summary"]

@@ -51,10 +51,6 @@ class Compiled:
         require_memory(min(engine.entries for engine in engines) * itemsize, CPU, "this circuit")
         self.engines = [engine for engine in engines if fits(engine.entries * itemsize, CPU)]
 
-    @property
-    def is_stale(self) -> bool:
-        return self.trace.is_stale
-
     def engine(self, samples: int) -> Engine:
         return min(self.engines, key=lambda engine: engine.time(samples))
 

@@ -1,43 +1,54 @@
 """Runs a circuit on a PennyLane device, with the meaning that the compiled layer gives it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pennylane as qml
 import torch
 from torch import Tensor
 
+from qkzoo.quantum.batching import broadcasts
 from qkzoo.quantum.channels import readout_errors, with_noise
 from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.measurements import read_measurements
 from qkzoo.quantum.memory import CPU, require_memory, states
 from qkzoo.quantum.noise import Noise
+from qkzoo.quantum.randomness import Generator, Position
 from qkzoo.quantum.readout import Readout
-from qkzoo.quantum.source import Layout, Source
-from qkzoo.quantum.tracing import Signature, broadcasts, eager, sample_shape
+from qkzoo.quantum.source import Layout, Source, is_ideal, total_shots
+from qkzoo.quantum.tracing import Signature
 
 _BROADCASTING = ("default.qubit", "default.mixed")
 _SEEDED = (*_BROADCASTING, "lightning.qubit")
+# Both give the exact gradient, so where a device lacks one, its own best way will do.
+_SIMULATORS_GRADIENTS = ("backprop", "adjoint")
 _PAULIS = (qml.I, qml.X, qml.Y, qml.Z)
 
 
 class OnDevice:
     """``backend`` is a device, a device's name, or None for one that suits the circuit."""
 
-    is_stale = False
-
-    def __init__(self, source: Source, signature: Signature, noise: Noise, backend: Any) -> None:
-        self.source, self.noise = source, noise
-        with eager():
-            self.shape = sample_shape(source, signature)
-            self.broadcasts = broadcasts(source, signature, self.shape)
-        self.options: dict[str, Any] = {}
+    def __init__(
+        self,
+        source: Source,
+        signature: Signature,
+        shape: tuple[int, ...],
+        noise: Noise,
+        backend: Any,
+        generators: Sequence[Generator],
+    ) -> None:
+        self.source, self.shape, self.noise = source, shape, noise
+        self.generators = generators  # that the function draws from
+        self.broadcasts = broadcasts(source, signature, shape, generators)
+        self.options = source.gradient_options
+        self.shots = None  # for a layer that has none of its own
         if backend is None and source.device is not None:
-            self.options = {"diff_method": source.qnode.diff_method, **source.qnode.execute_kwargs}
-            self.options["gradient_kwargs"] = source.qnode.gradient_kwargs
+            self.options |= source.qnode.execute_kwargs
             backend = source.device
-            if backend.name in _SEEDED and not getattr(backend, "readout_err", None):
+            if backend.name in _SEEDED and is_ideal(backend):
                 backend = "default.mixed" if noise.has_channels else backend.name
+        elif backend is not None and not isinstance(backend, str):
+            self.shots = total_shots(backend.shots)
         self.backend = backend or ("default.mixed" if noise.has_channels else None)
 
     def describe(self, samples: int) -> str:
@@ -46,20 +57,36 @@ class OnDevice:
     def __call__(
         self, inputs: Tensor, weights: Mapping[str, Tensor], shots: int | None
     ) -> tuple[Tensor, Layout]:
-        samples = inputs.reshape(-1, *self.shape)
+        shots = shots or self.shots
         name = getattr(self.backend, "name", self.backend or "default.qubit")
-        together = self.broadcasts and name in _BROADCASTING and shots is None and len(inputs) > 1
-        tape, layout = self.source.tape(inputs if together else samples[0], weights)
+        # Of the ways to differentiate, only backpropagation takes a batch of trainable angles.
+        backpropagates = shots is None and self.options["diff_method"] in ("best", "backprop", None)
+        together = self.broadcasts and name in _BROADCASTING and backpropagates and len(inputs) > 1
+        built = self._tapes([inputs] if together else inputs.reshape(-1, *self.shape), weights)
+        tape, layout = next(built)
+        if not together and tape.batch_size == len(inputs) > 1:
+            raise ValueError(
+                f"the circuit gives one sample {tape.batch_size} sets of angles, as many as the "
+                "batch has samples; pass whatever differs by sample as features of inputs"
+            )
         device, rows = self._device(tape, shots), len(inputs) if together else 1
         if device.name in _SEEDED:
             entries = states(len(tape.wires) * (2 if device.name == "default.mixed" else 1))
             way_out = "use fewer wires, or a smaller batch"
             require_memory(entries * 32 * rows, CPU, device.name, way_out)
-        tapes = [tape, *(self.source.tape(x, weights)[0] for x in samples[rows:])]
-        if self.noise.dropout or self.noise.device:
-            return self._with_readout(tapes, rows, device, shots).to(inputs), layout
-        outputs = self._execute(tapes, rows, device, shots)
-        return (outputs if outputs.is_complex() else outputs.to(inputs)), layout
+        tapes = [tape, *(other for other, _ in built)]
+        run = self._with_readout if self.noise.dropout or self.noise.device else self._execute
+        outputs, sizes = run(tapes, rows, device, shots)
+        return (outputs if outputs.is_complex() else outputs.to(inputs)), layout.for_sizes(sizes)
+
+    def _tapes(
+        self, arguments: Iterable[Tensor], weights: Mapping[str, Tensor]
+    ) -> Iterator[tuple[Any, Layout]]:
+        """Call the function on each. Where TorchLayer would call it once, all share one draw."""
+        position = Position(self.generators if self.broadcasts else ())
+        for inputs in arguments:
+            position.restore()
+            yield self.source.tape(inputs, weights)
 
     def _device(self, tape: Any, shots: int | None) -> Any:
         noisy = self.noise.has_channels or any(
@@ -80,8 +107,10 @@ class OnDevice:
                 options["seed"] = int(torch.randint(2**31, ()))
         return qml.device(name, **options)
 
-    def _execute(self, tapes: list[Any], rows: int, device: Any, shots: int | None) -> Tensor:
-        """Return (B, outputs), where each tape stands for ``rows`` samples."""
+    def _execute(
+        self, tapes: list[Any], rows: int, device: Any, shots: int | None
+    ) -> tuple[Tensor, list[int]]:
+        """Return (B, outputs) and each measurement's size. A tape stands for ``rows`` samples."""
         jobs = [self.source.transformed(tape) for tape in tapes]
         noisy = []
         for part in (part for parts, _ in jobs for part in parts):
@@ -90,15 +119,22 @@ class OnDevice:
             tape = part.copy(operations=operations, shots=shots)
             tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(False))
             noisy.append(tape)
-        options = {"diff_method": "best", **self.options, "interface": "torch"}
+        options = {**self.options, "interface": "torch"}
+        if options["diff_method"] in _SIMULATORS_GRADIENTS:
+            config = qml.devices.ExecutionConfig(gradient_method=options["diff_method"])
+            if not device.supports_derivatives(config, noisy[0]):
+                options["diff_method"] = "best"
         results = iter(qml.execute(noisy, device, **options))
         outputs = []
         for parts, finish in jobs:
             leaves, _ = qml.pytrees.flatten(finish([next(results) for _ in parts]))
-            outputs.append(torch.cat([torch.as_tensor(x).reshape(rows, -1) for x in leaves], dim=1))
-        return torch.cat(outputs)
+            measured = [torch.as_tensor(leaf).reshape(rows, -1) for leaf in leaves]
+            outputs.append(torch.cat(measured, dim=1))
+        return torch.cat(outputs), [values.shape[1] for values in measured]
 
-    def _with_readout(self, tapes: list[Any], rows: int, device: Any, shots: int | None) -> Tensor:
+    def _with_readout(
+        self, tapes: list[Any], rows: int, device: Any, shots: int | None
+    ) -> tuple[Tensor, list[int]]:
         """Measure words and marginals, and apply readout errors and dropout to those."""
         labels = self.source.wires(tapes[0])
         first, *others = ([m.obs for m in tape.measurements if m.obs] for tape in tapes)
@@ -109,7 +145,9 @@ class OnDevice:
             )
         try:
             numbers = {label: number for number, label in enumerate(labels)}
-            readout, rotations = read_measurements(tapes[0], numbers)
+            readout, rotations = read_measurements(tapes[0], numbers, shots is not None)
+            if readout.has_spectra:
+                raise UncompilableError("takes the variance of a sum from a device's shots")
         except UncompilableError as error:
             raise ValueError(
                 f"noise.device and noise.dropout cannot serve a circuit that {error}"
@@ -119,7 +157,7 @@ class OnDevice:
         tapes = [
             t.copy(operations=t.operations + rotations, measurements=measurements) for t in tapes
         ]
-        raw = self._execute(tapes, rows, device, shots)
+        raw, _ = self._execute(tapes, rows, device, shots)
         words, *marginals = raw.split(readout.parts, dim=1)
         for number, wires in enumerate(readout.marginals):
             for up, down in (errors[wire] for wire in wires):
@@ -128,7 +166,8 @@ class OnDevice:
                     marginals[number].unflatten(1, (2, -1)).mT @ confusion
                 ).flatten(1)
         mixed = raw.new_tensor(readout.of_noise(errors))
-        return readout(torch.lerp(torch.cat([words, *marginals], 1), mixed, self.noise.dropout))
+        raw = torch.lerp(torch.cat([words, *marginals], 1), mixed, self.noise.dropout)
+        return readout(raw), readout.sizes
 
 
 def _misread(readout: Readout, labels: list[Any], errors: list[tuple[float, float]]) -> list[Any]:

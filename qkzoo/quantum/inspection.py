@@ -10,13 +10,13 @@ from torch import Tensor
 from qkzoo.quantum.channels import expanded, with_noise
 from qkzoo.quantum.noise import Noise
 from qkzoo.quantum.source import Source
-from qkzoo.quantum.tracing import Signature, eager, sample_shape
+from qkzoo.quantum.tracing import Signature, eager, first_rehearsal
 
 
 def tape_of(source: Source, sample: Tensor, weights: Mapping[str, Tensor], noise: Noise) -> Any:
     """Return the tape for a sample (1, features), with numpy parameters and no batch axis."""
     with eager():
-        shape = sample_shape(source, Signature.of(sample, weights))
+        shape, _ = first_rehearsal(source, Signature.of(sample, weights))
         plain = {name: weight.detach().cpu() for name, weight in weights.items()}
         tape, _ = source.tape(sample.detach().cpu().reshape(shape), plain)
         tapes, _ = source.transformed(tape)

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.eager import is_recording
-from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.noise import Noise, NoiseSpec
+from qkzoo.quantum.weights import Weights
 
 if TYPE_CHECKING:
     from qkzoo.quantum.compiled import Compiled
@@ -25,6 +25,10 @@ MAX_SHOTS = 2**24  # float32 counts no further
 
 class FallbackWarning(UserWarning):
     """A circuit cannot be compiled, and runs on PennyLane."""
+
+
+class SampleMixingWarning(UserWarning):
+    """Under ``TorchLayer`` a circuit's samples would see each other, so its numbers differ here."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ class Summary:
 class QuantumLayer(nn.Module):
     """``qml.qnn.TorchLayer``, compiled: the same call, parameter names and output.
 
-    The circuit is traced on the first call, and sees one sample at a time.
+    The circuit is traced on the first call, and again when a Python value that it reads has
+    changed. It sees one sample at a time.
 
     Args:
         qnode: A QNode, or a bare quantum function, of ``inputs`` and the weights.
@@ -65,13 +70,15 @@ class QuantumLayer(nn.Module):
         shots: int | None = None,
         backend: Any = "auto",
     ) -> None:
+        from qkzoo.quantum.cache import TraceCache
         from qkzoo.quantum.source import Source
 
         super().__init__()
         self._source = Source(qnode)
         self._source.check_signature(weight_shapes)
-        self._runners: dict[tuple[Any, ...], Compiled | OnDevice] = {}
-        self._warned = False
+        self._cache = TraceCache(self._source)
+        self._warned: frozenset[type[Warning]] = frozenset()
+        self._substitutes: dict[str, Tensor] = {}  # tensors that stand in for parameters
         self.noise, self.backend = noise, backend
         self.shots = self._source.shots if shots is None else shots
         self._names = tuple(weight_shapes)
@@ -87,8 +94,13 @@ class QuantumLayer(nn.Module):
         return self._source.qnode
 
     @property
-    def qnode_weights(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in self._names}
+    def qnode_weights(self) -> Weights:
+        """The weights by name. The circuit uses whatever is assigned here."""
+        return Weights(self, self._names, self._substitutes)
+
+    @qnode_weights.setter
+    def qnode_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.qnode_weights.update(weights)
 
     @property
     def noise(self) -> NoiseSpec:
@@ -134,7 +146,7 @@ class QuantumLayer(nn.Module):
             with torch.autocast(device, enabled=False):
                 return self.forward(inputs.to(torch.promote_types(inputs.dtype, torch.float32)))
         rows, weights = self._arguments(inputs)
-        runner = self._runner(rows)
+        runner = self._runner(rows, weights)
         empty = not is_recording() and not len(rows)
         if empty:  # only the shape of the result is wanted
             rows = torch.cat([rows, rows.new_full((1, rows.shape[1]), rows.shape[1] ** -0.5)])
@@ -160,7 +172,7 @@ class QuantumLayer(nn.Module):
         from qkzoo.quantum.inspection import count_gates
 
         rows, weights = self._arguments(inputs)
-        tape, engine = self.tape(rows[0]), self._runner(rows).describe(len(rows))
+        tape, engine = self.tape(rows[0]), self._runner(rows, weights).describe(len(rows))
         parameters = sum(weight.numel() for weight in weights.values())
         return Summary(len(tape.wires), *count_gates(tape), parameters, engine)
 
@@ -174,46 +186,39 @@ class QuantumLayer(nn.Module):
         name = getattr(self._source.function, "__name__", "circuit")
         return f"{name}, noise={self.noise}, shots={self.shots}, backend={self.backend!r}"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_runners": {}}  # a copy traces for itself
-
     def _arguments(self, inputs: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Return inputs (B, features) and weights, in float64 if given so, else in float32."""
         if inputs.ndim == 0 or not inputs.shape[-1] or inputs.is_complex():
             raise ValueError(
                 f"inputs must be real, with features last, got {inputs.dtype} {tuple(inputs.shape)}"
             )
-        weights = self.qnode_weights
+        weights = self.qnode_weights.copy()
         given = inputs if inputs.is_floating_point() else next(iter(weights.values()), inputs)
         dtype = torch.float64 if given.dtype == torch.float64 else torch.float32
         rows = (inputs if inputs.ndim == 2 else inputs.reshape(-1, inputs.shape[-1])).to(dtype)
         return rows, {name: weight.to(rows) for name, weight in weights.items()}
 
-    def _runner(self, rows: Tensor) -> "Compiled | OnDevice":
-        key = int(rows.shape[1]), rows.dtype, self._noise, self._backend
-        runner = self._runners.get(key)
-        if runner is None or runner.is_stale:
-            runner = self._runners[key] = self._compile(rows)
-        return runner
+    def _runner(self, rows: Tensor, weights: dict[str, Tensor]) -> "Compiled | OnDevice":
+        """Return what runs the circuit as it now stands, and say once what is unusual about it."""
+        prepared = self._cache.get(rows, weights, self._noise, self._backend, self._shots)
+        if prepared.fallback_cause:
+            self._warn_once(
+                FallbackWarning,
+                f"The circuit {prepared.fallback_cause}, so it runs on PennyLane, "
+                "which is much slower.",
+            )
+        if prepared.mixes_samples(rows):
+            self._warn_once(
+                SampleMixingWarning,
+                "Under TorchLayer this circuit would mix the samples of a batch, as inputs.max() "
+                "and inputs[0] do. QuantumLayer runs each sample by itself, so its numbers differ.",
+            )
+        return prepared.runner
 
-    def _compile(self, rows: Tensor) -> "Compiled | OnDevice":
-        from qkzoo.quantum.compiled import Compiled
-        from qkzoo.quantum.device import OnDevice
-        from qkzoo.quantum.tracing import Signature, trace
-
-        signature = Signature.of(rows, self.qnode_weights)
-        source, noise, backend = self._source, self._noise, self._backend
-        if backend not in ("auto", "torch"):
-            return OnDevice(source, signature, noise, backend)
-        try:
-            traced = trace(source, signature, noise)
-        except UncompilableError as cause:
-            if not self._warned:
-                self._warned = True
-                message = f"The circuit {cause}, so it runs on PennyLane, which is much slower."
-                warnings.warn(message, FallbackWarning, stacklevel=6)
-            return OnDevice(source, signature, noise, None)
-        return Compiled(traced, signature.dtype.itemsize, noise.dropout, backend == "torch")
+    def _warn_once(self, category: type[Warning], message: str) -> None:
+        if category not in self._warned:
+            self._warned |= {category}
+            warnings.warn(message, category, stacklevel=6)
 
 
 def _initial(name: str, size: int | Iterable[int], method: Any) -> Tensor:

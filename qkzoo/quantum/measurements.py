@@ -5,15 +5,21 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
-from qkzoo.quantum.circuit import NEGLIGIBLE, PAULIS, Array, UncompilableError
+from qkzoo.quantum.circuit import NEGLIGIBLE, PAULIS, Array, UncompilableError, Z
 from qkzoo.quantum.lowering import as_word
 from qkzoo.quantum.memory import CPU, require_memory, states
 from qkzoo.quantum.readout import Mean, Measurement, Readout, Variance
 
 _WIDEST_MATRIX = 7  # wires of a dense observable, which has 4^wires words
+# Wires of a sum whose variance is sampled: of Zs alone, and of any words.
+_WIDEST_DIAGONAL = 12
+_WIDEST_SPECTRUM = 5
+_EQUAL_EIGENVALUES = 1e-9  # relative to the largest
 
 
-def read_measurements(tape: Any, wires: dict[Any, int]) -> tuple[Readout, list[Any]]:
+def read_measurements(
+    tape: Any, wires: dict[Any, int], has_shots: bool
+) -> tuple[Readout, list[Any]]:
     """Return the readout, and the gates that must come before it."""
     measurements: list[Measurement] = []
     rotations = []
@@ -33,10 +39,39 @@ def read_measurements(tape: Any, wires: dict[Any, int]) -> tuple[Readout, list[A
         elif isinstance(process, qml.measurements.ExpectationMP):
             measurements.append(_mean(observable, wires, squared=False))
         elif isinstance(process, qml.measurements.VarianceMP):
-            measurements.append(Variance(*(_mean(observable, wires, s) for s in (True, False))))
+            measurements.append(_variance(observable, wires, has_shots))
         else:
             raise UncompilableError(f"returns {type(process).__name__}, not expval, var or probs")
     return Readout(measurements), rotations
+
+
+def _variance(observable: Any, wires: dict[Any, int], has_shots: bool) -> Variance:
+    """A variance is <O^2> - <O>^2. With shots, both must come from the same ones."""
+    square, mean = (_mean(observable, wires, squared) for squared in (True, False))
+    words = {*mean.words, *mean.varying} - {()}
+    if not has_shots or len(words) <= 1:  # One word or one marginal is sampled just once.
+        return Variance(square, mean)
+    if mean.varying:
+        raise UncompilableError("samples the variance of a sum whose coefficients vary")
+    count = len(observable.wires)
+    if count <= _WIDEST_DIAGONAL and all(letter == Z for word in words for _, letter in word):
+        values = _sentence(observable).to_mat(observable.wires, format="csr").diagonal().real
+        square, mean = (_of_outcomes(each, observable, wires) for each in (values**2, values))
+        return Variance(square, mean)
+    if count > _WIDEST_SPECTRUM:
+        raise UncompilableError(f"samples the variance of a sum on {count} wires")
+    return Variance(square, mean, _spectrum(observable, wires))
+
+
+def _spectrum(observable: Any, wires: dict[Any, int]) -> dict[float, Mean]:
+    """Return each eigenvalue's probability, which is the mean of its eigenspace's projector."""
+    eigenvalues, vectors = np.linalg.eigh(_matrix(observable))
+    starts = np.flatnonzero(np.diff(eigenvalues) > _EQUAL_EIGENVALUES * abs(eigenvalues).max()) + 1
+    spaces = zip(np.split(eigenvalues, starts), np.split(vectors, starts, axis=1), strict=True)
+    return {
+        float(values.mean()): _of_words(_decompose(basis @ basis.conj().T, observable.wires), wires)
+        for values, basis in spaces
+    }
 
 
 def _mean(observable: Any, wires: dict[Any, int], squared: bool) -> Mean:
@@ -44,14 +79,21 @@ def _mean(observable: Any, wires: dict[Any, int], squared: bool) -> Mean:
     if dense and any(qml.math.is_abstract(value) for value in observable.data):
         raise UncompilableError("builds an observable's matrix from inputs or weights")
     if dense and (diagonal := _diagonal(observable)) is not None:
-        marginal = tuple(wires[wire] for wire in observable.wires)
-        values = diagonal**2 if squared else diagonal
-        return Mean({}, marginal, {int(i): values[i] for i in np.flatnonzero(values)})
+        return _of_outcomes(diagonal**2 if squared else diagonal, observable, wires)
     sentence = _sentence(observable)
     if squared and dense and len(observable.wires) <= _WIDEST_MATRIX:
         sentence = _decompose(np.linalg.matrix_power(_matrix(observable), 2), observable.wires)
     elif squared:
         sentence = sentence @ sentence
+    return _of_words(sentence, wires)
+
+
+def _of_outcomes(values: Array, observable: Any, wires: dict[Any, int]) -> Mean:
+    marginal = tuple(wires[wire] for wire in observable.wires)
+    return Mean({}, marginal, {int(i): values[i] for i in np.flatnonzero(values)})
+
+
+def _of_words(sentence: Any, wires: dict[Any, int]) -> Mean:
     fixed, traced = {}, {}
     for word, coefficient in sentence.items():
         if qml.math.is_abstract(coefficient):

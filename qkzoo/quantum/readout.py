@@ -37,6 +37,8 @@ class Mean:
 class Variance:
     square: Mean
     mean: Mean
+    # Each eigenvalue's probability, if shots must draw eigenvalues and not each word apart.
+    spectrum: dict[float, Mean] = field(default_factory=dict)
 
 
 Measurement = Mean | Variance | Marginal
@@ -59,6 +61,18 @@ class Readout:
     """
 
     def __init__(self, measurements: Sequence[Measurement]) -> None:
+        self.sizes = [1 << len(m) if isinstance(m, tuple) else 1 for m in measurements]
+        starts = accumulate(self.sizes, initial=0)
+        variances = {
+            column: m
+            for column, m in zip(starts, measurements, strict=False)
+            if isinstance(m, Variance)
+        }
+        self._variances = Constant(list(variances))  # their columns among the outputs
+        spectra = {column: m.spectrum for column, m in variances.items() if m.spectrum}
+        self._eigenvalues = {column: Constant(list(each)) for column, each in spectra.items()}
+        # The eigenvalues' probabilities are computed as further outputs, after those asked for.
+        measurements = [*measurements, *(p for each in spectra.values() for p in each.values())]
         scalars = [m for m in measurements if not isinstance(m, tuple)]
         means = [m.square if isinstance(m, Variance) else m for m in scalars]
         means += [m.mean if isinstance(m, Variance) else Mean({}) for m in scalars]
@@ -71,14 +85,24 @@ class Readout:
         self._tables = None if wanted == plain else self._tabulate(measurements, means)
         self.coefficients = [coefficient for m in means for coefficient in m.varying.values()]
 
+    @property
+    def has_spectra(self) -> bool:
+        return bool(self._eigenvalues)
+
     def __call__(
         self, raw: Tensor, shots: int | None = None, coefficients: Tensor | None = None
     ) -> Tensor:
         """With shots, the value is sampled, and the gradient is that of the exact value."""
         exact = self._combine(raw, coefficients)
+        probabilities: list[Tensor] = []
+        if self.has_spectra:
+            counts = [len(values.array) for values in self._eigenvalues.values()]
+            exact, *probabilities = exact.split([sum(self.sizes), *counts], dim=1)
         if shots is None:
             return exact
         sampled = self._combine(self._sample(raw.detach(), shots), coefficients).detach()
+        if len(self._variances.array):
+            sampled = self._with_variances(sampled[:, : exact.shape[1]], probabilities, shots)
         return sampled + (exact - exact.detach())  # which also keeps a NaN
 
     def of_noise(self, errors: Sequence[tuple[float, float]]) -> Array:
@@ -130,6 +154,18 @@ class Readout:
         if tables.order is None:
             return scalars
         return torch.cat([raw, scalars], 1).index_select(1, tables.order.like(raw))
+
+    def _with_variances(self, sampled: Tensor, probabilities: list[Tensor], shots: int) -> Tensor:
+        """Draw the variances that have a spectrum, and keep rounding from making any negative."""
+        sampled = sampled.clone()
+        for (column, values), chances in zip(self._eigenvalues.items(), probabilities, strict=True):
+            count, eigenvalues = len(values.array), values.like(sampled)
+            padded = pad(chances.detach(), (0, (1 << (count - 1).bit_length()) - count))
+            shares = multinomial(padded, shots)[:, :count] / shots
+            deviations = eigenvalues - (shares @ eigenvalues)[:, None]
+            sampled[:, column] = (shares * deviations.square()).sum(1)
+        columns = self._variances.like(sampled)
+        return sampled.index_copy(1, columns, sampled.index_select(1, columns).clamp(min=0))
 
     def _sample(self, raw: Tensor, shots: int) -> Tensor:
         means, *marginals = raw.split(self.parts, dim=1)

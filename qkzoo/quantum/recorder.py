@@ -19,6 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from qkzoo.quantum.circuit import Array, UncompilableError
+from qkzoo.quantum.randomness import DRAWS
 
 aten = torch.ops.aten
 
@@ -63,6 +64,7 @@ class Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.nodes: list[Node] = []
         self.problem: str | None = None
+        self.draws_random_numbers = False
         self.truncated: list[Tensor] = []  # that PennyLane made whole without looking at them
         self._unchecked: Any = None
         self._firsts: list[int] = []
@@ -87,6 +89,8 @@ class Recorder(TorchDispatchMode):
         try:
             yield
         finally:
+            if self.draws_random_numbers:
+                raise UncompilableError(DRAWS)
             if self.problem:
                 raise UncompilableError(self.problem)
 
@@ -147,7 +151,7 @@ class Recorder(TorchDispatchMode):
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         traced = [self.is_traced(tensor) for tensor in tensors]
         if torch.Tag.nondeterministic_seeded in func.tags:
-            self.problem = self.problem or "draws random numbers"
+            self.draws_random_numbers = True
         if any(traced) and not torch.is_grad_enabled():
             self.problem = self.problem or "uses no_grad or an autograd.Function"
         name, writes = func.overloadpacket.__name__.removesuffix("_"), func._schema.is_mutable

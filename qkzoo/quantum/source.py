@@ -2,10 +2,11 @@
 
 import inspect
 import pickle
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import cloudpickle
@@ -15,6 +16,7 @@ from torch import Tensor
 from qkzoo.quantum.circuit import UncompilableError
 
 _IDEAL_DEVICES = ("default.", "lightning.", "reference.")
+_ESTIMATED_GRADIENTS = ("finite-diff", "spsa")
 _pickling = ContextVar("pickling", default=False)
 
 
@@ -23,13 +25,19 @@ class Layout:
     """How ``qml.qnn.TorchLayer`` would arrange the measurements."""
 
     single: bool  # one bare measurement: a scalar gets no axis
-    stacked: int  # for a tuple, its length: the parts go along a new first axis
+    parts: tuple[int, ...]  # for a tuple, each part's number of measurements; parts are stacked
+
+    def for_sizes(self, sizes: Sequence[int]) -> Self:
+        """Given each measurement's size, treat a tuple whose parts differ in size as a list."""
+        bounds = pairwise(accumulate(self.parts, initial=0))
+        equal = len({sum(sizes[start:end]) for start, end in bounds}) == 1
+        return self if equal and sum(self.parts) == len(sizes) else replace(self, parts=())
 
     def arrange(self, outputs: Tensor, leading: tuple[int, ...]) -> Tensor:
         """Reshape (B, outputs)."""
         width = outputs.shape[1]
-        if self.stacked and width % self.stacked == 0:
-            return outputs.reshape(*leading, self.stacked, width // self.stacked).movedim(-2, 0)
+        if count := len(self.parts):
+            return outputs.reshape(*leading, count, width // count).movedim(-2, 0)
         return outputs.reshape(leading if self.single and width == 1 else (*leading, width))
 
 
@@ -47,10 +55,14 @@ class Source:
 
     @property
     def shots(self) -> int | None:
-        shots = self.qnode.shots if isinstance(self.qnode, qml.QNode) else None
-        if shots and shots.has_partitioned_shots:
-            raise ValueError(f"a layer takes one number of shots, got the QNode's {shots}")
-        return shots.total_shots if shots else None
+        return total_shots(self.qnode.shots) if isinstance(self.qnode, qml.QNode) else None
+
+    @property
+    def gradient_options(self) -> dict[str, Any]:
+        """The QNode's way to differentiate, as arguments of ``qml.execute``."""
+        if not isinstance(self.qnode, qml.QNode):
+            return {"diff_method": "best"}
+        return {name: getattr(self.qnode, name) for name in ("diff_method", "gradient_kwargs")}
 
     def check_signature(self, weights: Collection[str]) -> None:
         if not callable(self.qnode):
@@ -63,19 +75,26 @@ class Source:
                 f"{list(weights)}: {error}"
             ) from None
 
-    def check_device(self) -> None:
-        device = self.device
-        if device is None:
+    def check_compilable(self) -> None:
+        """Raise if the QNode's numbers or gradients may be other than the exact ones."""
+        if self.device is None:
             return
-        if not device.name.startswith(_IDEAL_DEVICES) or getattr(device, "readout_err", None):
-            raise UncompilableError(f"belongs to {device.name}, which may add noise of its own")
+        if not is_ideal(self.device):
+            raise UncompilableError(
+                f"belongs to {self.device.name} ({type(self.device).__name__}), "
+                "which may add noise of its own"
+            )
+        method = self.qnode.diff_method
+        if callable(method) or method in _ESTIMATED_GRADIENTS:
+            name = getattr(method, "__name__", method)
+            raise UncompilableError(f"takes its gradients from diff_method {name}")
 
     def tape(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> tuple[Any, Layout]:
         """Run the function. Measurements of all wires get their wires by name."""
         with qml.queuing.AnnotatedQueue() as queue:
             returned = self.function(inputs=inputs, **weights)
         process = qml.measurements.MeasurementProcess
-        measurements, _ = qml.pytrees.flatten(returned, is_leaf=lambda x: isinstance(x, process))
+        measurements = _leaves(returned)
         if not measurements or not all(isinstance(m, process) for m in measurements):
             raise ValueError(
                 f"the circuit must return measurements such as expval, got {returned!r}"
@@ -86,7 +105,8 @@ class Source:
             qml.probs(wires) if isinstance(m, qml.measurements.ProbabilityMP) and not m.wires else m
             for m in measurements
         ]
-        parts = len(returned) if isinstance(returned, tuple) and len(returned) > 1 else 0
+        is_stacked = isinstance(returned, tuple) and len(returned) > 1
+        parts = tuple(len(_leaves(part)) for part in returned) if is_stacked else ()
         return tape.copy(measurements=measurements), Layout(isinstance(returned, process), parts)
 
     def wires(self, tape: Any) -> list[Any]:
@@ -119,3 +139,27 @@ class Source:
             return pickle.loads, (cloudpickle.dumps(self),)
         finally:
             _pickling.reset(token)
+
+
+def is_ideal(device: Any) -> bool:
+    """Whether it is one of PennyLane's own simulators, with nothing added.
+
+    A transform such as ``qml.add_noise`` returns a subclass, which keeps the device's name.
+    """
+    entry = qml.devices.device_constructor.plugin_devices.get(device.name)
+    if entry is None or not device.name.startswith(_IDEAL_DEVICES):
+        return False
+    return type(device) is entry.load() and not getattr(device, "readout_err", None)
+
+
+def total_shots(shots: Any) -> int | None:
+    """Read the ``shots`` of a QNode or a device."""
+    shots = qml.measurements.Shots(shots)
+    if shots.has_partitioned_shots:
+        raise ValueError(f"a layer takes one number of shots, got {shots}")
+    return int(shots.total_shots) if shots else None
+
+
+def _leaves(returned: Any) -> list[Any]:
+    process = qml.measurements.MeasurementProcess
+    return list(qml.pytrees.flatten(returned, is_leaf=lambda x: isinstance(x, process))[0])

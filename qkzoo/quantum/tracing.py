@@ -1,9 +1,9 @@
 """Traces a quantum function on one sample, into a circuit and the program for its numbers."""
 
 import math
-import weakref
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from threading import RLock
 from typing import Any, Self
@@ -31,6 +31,7 @@ from qkzoo.quantum.measurements import read_measurements
 from qkzoo.quantum.memory import CPU, require_memory
 from qkzoo.quantum.noise import Noise
 from qkzoo.quantum.readout import Readout
+from qkzoo.quantum.reads import Reads
 from qkzoo.quantum.recorder import Recorder
 from qkzoo.quantum.source import Layout, Source
 from qkzoo.quantum.values import Values
@@ -46,11 +47,12 @@ class Signature:
     features: int
     weights: tuple[tuple[str, tuple[int, ...]], ...]
     dtype: torch.dtype
+    has_shots: bool = False
 
     @classmethod
-    def of(cls, rows: Tensor, weights: Mapping[str, Tensor]) -> Self:
+    def of(cls, rows: Tensor, weights: Mapping[str, Tensor], has_shots: bool = False) -> Self:
         shapes = tuple((name, tuple(map(int, weight.shape))) for name, weight in weights.items())
-        return cls(int(rows.shape[1]), shapes, rows.dtype)
+        return cls(int(rows.shape[1]), shapes, rows.dtype, has_shots)
 
     def example(self, seed: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Return one sample and weights, inside (0, 1), where most functions are defined."""
@@ -73,26 +75,18 @@ class Trace:
     layout: Layout
     messages: tuple[str, ...]  # for the conditions, which are the first extras of ``values``
     mixed: Constant | None  # the engine's columns for a fully mixed state, if dropout needs them
-    captured: list[tuple[weakref.ref[Tensor], int]]  # tensors from outside, and their versions
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether a tensor that the function closes over has changed since."""
-        return any(
-            (tensor := reference()) is None or tensor._version != seen or tensor.requires_grad
-            for reference, seen in self.captured
-        )
+    captured: list[Tensor]  # the tensors that the function did not make itself
 
 
 _Record = tuple[Trace, Recorder, list[tuple[float, int, float, float]]]
 
 
-def trace(source: Source, signature: Signature, noise: Noise) -> Trace:
+def trace(source: Source, signature: Signature, shape: tuple[int, ...], noise: Noise) -> Trace:
     """Compile, and check the result against a second run of the function on other numbers."""
-    source.check_device()
+    source.check_compilable()
     with eager():
         try:
-            shape, (first, recorder, _) = _first_record(source, signature, noise)
+            first, recorder, _ = _record(source, signature, shape, noise, seed=0)
             second, again, samples = _record(source, signature, shape, noise, seed=1)
             inputs, weights = signature.example(seed=1)
             batched, shared, *_ = first.values(inputs[None], list(weights.values()))
@@ -110,16 +104,19 @@ def trace(source: Source, signature: Signature, noise: Noise) -> Trace:
         outside = [
             t for key, t in recorder.constant_tensors.items() if key in again.constant_tensors
         ]
-        return replace(first, captured=[(weakref.ref(t), t._version) for t in outside])
+        return replace(first, captured=outside)
 
 
-def sample_shape(source: Source, signature: Signature) -> tuple[int, ...]:
-    """Return (features,), or (1, features) for a function that insists on a batch axis."""
+def first_rehearsal(source: Source, signature: Signature) -> tuple[tuple[int, ...], Any]:
+    """Return a sample's shape and the first example's tape.
+
+    The shape is (features,), or (1, features) for a function that insists on a batch axis.
+    """
     errors = []
     for shape in [(signature.features,), (1, signature.features)]:
         inputs, weights = signature.example(seed=0)
         try:
-            _rehearse(source, inputs.view(shape), weights)
+            tape, _ = rehearse(source, inputs.view(shape), weights)
         except MemoryError as error:
             raise MemoryError(
                 "the circuit runs out of memory as it is built; use fewer wires"
@@ -127,31 +124,22 @@ def sample_shape(source: Source, signature: Signature) -> tuple[int, ...]:
         except Exception as error:
             errors.append(error)
         else:
-            return shape
+            return shape, tape
     raise ValueError(
         f"the circuit fails on inputs of {signature.features} features: {_first_line(errors[0])}"
     ) from errors[0]
 
 
-def broadcasts(source: Source, signature: Signature, shape: tuple[int, ...]) -> bool:
-    """Whether the function, given a batch, builds one tape with each sample's own gates."""
-    size = 3 if signature.features != 3 else 5  # so that no axis can pass for the other
-    rows = torch.stack([signature.example(seed)[0] for seed in range(size)])
-    _, weights = signature.example(seed=0)
-    try:
-        together, _ = _rehearse(source, rows, weights)
-        for number, row in enumerate(rows):
-            alone, is_static = _rehearse(source, row.clone().view(shape), weights)
-            if not is_static or together.batch_size != size:
-                return False
-            both = (qml.math.unwrap(tape.get_parameters(False)) for tape in (together, alone))
-            for ours, theirs in zip(*both, strict=True):
-                ours = ours[number] if np.size(ours) != np.size(theirs) else ours
-                if not np.allclose(np.reshape(ours, np.shape(theirs)), theirs, 1e-5, 1e-6):
-                    return False
-    except Exception:  # The function is written for one sample, in any of many ways.
-        return False
-    return True
+def observe(source: Source, signature: Signature) -> tuple[Reads, tuple[int, ...], Any]:
+    """Run the function and its transforms. Return what they read, a sample's shape and the tape."""
+    reads, imported = Reads(), len(sys.modules)
+    with _patching, reads.observing():
+        shape, tape = first_rehearsal(source, signature)
+        with suppress(Exception):  # A transform that cannot be traced still runs on PennyLane.
+            source.transformed(tape)
+    reads.note(source.qnode, "func", "device", "diff_method")
+    # The code that imports a module for the first time is no part of the circuit.
+    return (reads, shape, tape) if len(sys.modules) == imported else observe(source, signature)
 
 
 @contextmanager
@@ -168,25 +156,12 @@ def eager() -> Iterator[None]:
         yield
 
 
-def _rehearse(source: Source, inputs: Tensor, weights: Mapping[str, Tensor]) -> tuple[Any, bool]:
+def rehearse(source: Source, inputs: Tensor, weights: Mapping[str, Tensor]) -> tuple[Any, bool]:
     """Return the tape for made-up numbers, and whether all numbers would give the same gates."""
     recorder = Recorder(inputs, list(weights.values()))
     with _as_tracers(recorder), recorder.recording():
         tape, _ = source.tape(inputs, weights)
     return tape, recorder.problem is None
-
-
-def _first_record(
-    source: Source, signature: Signature, noise: Noise
-) -> tuple[tuple[int, ...], _Record]:
-    """Return the shape of a sample too. Most functions take the first that is tried."""
-    usual = (signature.features,)
-    try:
-        return usual, _record(source, signature, usual, noise, seed=0)
-    except Exception:
-        if (shape := sample_shape(source, signature)) == usual:
-            raise
-    return shape, _record(source, signature, shape, noise, seed=0)
 
 
 def _record(
@@ -201,7 +176,7 @@ def _record(
         operations = deferred(tape.copy(operations=with_noise(tape.operations, labels, noise)))
         wires = dict.fromkeys([*labels, *(wire for op in operations for wire in op.wires)])
         lowering = Lowering(recorder, {label: number for number, label in enumerate(wires)})
-        readout, rotations = read_measurements(tape, lowering.wires)
+        readout, rotations = read_measurements(tape, lowering.wires, signature.has_shots)
         for op in operations + rotations:
             lowering.add(op)
         state = lowering.amplitudes()
@@ -229,6 +204,7 @@ def _record(
         for angle, number, scale, offset in lowering.samples
         if number in values.columns
     ]
+    layout = layout.for_sizes(readout.sizes)
     traced = Trace(circuit, values, readout, layout, tuple(lowering.conditions), mixed, [])
     return traced, recorder, samples
 

@@ -8,7 +8,9 @@ from scipy.stats import unitary_group
 
 from qkzoo.quantum import FallbackWarning, QuantumLayer
 
-pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::qkzoo.quantum.FallbackWarning", "ignore::qkzoo.quantum.SampleMixingWarning"
+)
 
 WIRES = [0, 1, 2, 3]
 MATRIX = torch.tensor(np.random.default_rng(0).normal(size=(4, 4)))

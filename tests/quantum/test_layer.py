@@ -14,7 +14,9 @@ from torch import nn
 
 from qkzoo.quantum import FallbackWarning, QuantumLayer, memory
 
-pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::qkzoo.quantum.FallbackWarning", "ignore::qkzoo.quantum.SampleMixingWarning"
+)
 
 SHAPES = {"weights": (2, 3, 3), "bias": 1}
 

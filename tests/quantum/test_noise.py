@@ -6,10 +6,12 @@ import pytest
 import torch
 from scipy import stats
 
-from qkzoo.quantum import QuantumLayer
+from qkzoo.quantum import FallbackWarning, QuantumLayer
 from qkzoo.quantum.shots import binomial
 
-pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::qkzoo.quantum.FallbackWarning", "ignore::qkzoo.quantum.SampleMixingWarning"
+)
 
 SHAPES = {"weights": (2, 3)}
 PAIRS = [[0, 1], [1, 2], [2, 0]]
@@ -218,3 +220,52 @@ def test_with_shots_the_gradient_is_the_exact_one(inputs):
         torch.autograd.grad(layer(inputs).sum(), layer.weights) for layer.shots in (None, 3)
     ]
     torch.testing.assert_close(*gradients)
+
+
+def variance_of(observable):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(3), "Y")
+        qml.BasicEntanglerLayers(weights, range(3))
+        return [qml.probs(0), qml.var(observable(weights)), qml.expval(qml.Z(1))]
+
+    return circuit
+
+
+SUMS = {
+    "of Zs": lambda w: qml.Z(0) + qml.Z(2) @ qml.Z(1) - 0.5 * qml.Z(1),
+    "commuting": lambda w: qml.X(0) + qml.X(1) + qml.I(2),
+    "not commuting": lambda w: qml.X(0) + 2 * qml.Z(0) @ qml.Y(1),
+    "matrix": lambda w: qml.Hermitian(np.array([[1, 2 - 1j], [2 + 1j, -3]]), 2),
+    "one word": lambda w: 2 * qml.X(0) + qml.I(0),
+}
+
+
+@pytest.mark.parametrize("name", SUMS)
+def test_a_sampled_variance_has_the_distribution_of_a_devices(name, inputs):
+    circuit, shots, draws = variance_of(SUMS[name]), 5, 4000
+    layer = QuantumLayer(circuit, SHAPES).double()
+    exact = layer(inputs[0])
+    layer.shots = shots
+    sampled = layer(inputs[:1].expand(draws, -1))
+
+    def outcomes():
+        circuit(inputs[0].numpy(), layer.weights.detach().numpy())
+        return qml.sample(SUMS[name](None))
+
+    gates = qml.tape.make_qscript(outcomes)()
+    tape = gates.copy(measurements=gates.measurements[-1:], shots=shots * draws)
+    (samples,) = qml.execute([tape], qml.device("default.qubit", seed=0))
+    theirs = samples.reshape(draws, shots).var(1)
+    ours = sampled[:, 2].detach()
+    assert ours.min() >= 0
+    assert stats.ks_2samp(ours.numpy().round(6), theirs.round(6)).pvalue > 1e-3
+    torch.testing.assert_close(sampled.mean(0)[[0, 1, 3]], exact[[0, 1, 3]], atol=0.03, rtol=0)
+    gradients = [torch.autograd.grad(x[2], layer.weights) for x in (sampled[0], exact)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_variance_whose_eigenvalues_vary_is_sampled_by_pennylane(inputs):
+    circuit = variance_of(lambda w: w[0, 0] * qml.Z(0) + w[0, 1] * qml.Z(1))
+    layer = QuantumLayer(circuit, SHAPES, shots=3)
+    with pytest.warns(FallbackWarning, match="variance"), torch.no_grad():
+        assert layer(inputs[:1].expand(20, -1))[:, 2].min() >= 0
