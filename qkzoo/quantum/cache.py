@@ -41,19 +41,21 @@ class Prepared:
             return False
         if self.snapshot is None:
             return True
-        if not is_recording():
+        if not (self.snapshot.has_tensors and is_recording()):
             return self.snapshot.is_current()
         with eager(), torch._C.DisableTorchFunction():
             return self.snapshot.is_current()
 
     def mixes_samples(self, rows: Tensor) -> bool:
         """Try the function on a batch like this one, unless that has been done before."""
-        if self.example is None or is_recording():
+        if self.example is None:
             return False
         samples, features = rows.shape
+        if not isinstance(samples, int):  # An export leaves the batch size open.
+            return False
         # inputs[i] runs under TorchLayer only if there are as many samples as features.
         is_square = samples == features
-        if samples < 2 or is_square in self._tried:
+        if samples < 2 or is_square in self._tried or is_recording():
             return False
         self._tried |= {False, is_square}
         sizes = [_ORDINARY_BATCH + (features == _ORDINARY_BATCH), *([features] * is_square)]

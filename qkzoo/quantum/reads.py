@@ -21,7 +21,7 @@ NUMERICAL_LIBRARIES = frozenset(
     ["autograd", "autoray", "cachetools", "networkx", "numpy", "pennylane", "scipy", "torch"]
 )
 _MACHINERY = (
-    *(f"qkzoo.quantum.{name}" for name in ("reads", "recorder", "source", "tracing")),
+    *(f"qkzoo.quantum.{name}" for name in ("memory", "reads", "recorder", "source", "tracing")),
     *("pennylane.queuing", "torch._ops", "torch.utils._pytree"),
 )
 # These touch all of a module's parameters, buffers and children in order to find one.

@@ -63,6 +63,10 @@ class Snapshot:
         self._tensors: dict[int, tuple[Tensor, Tensor]] = {}  # with a copy, by id
         self._search(root, reads)
 
+    @property
+    def has_tensors(self) -> bool:
+        return bool(self._tensors)
+
     def is_current(self) -> bool:
         """Whether every value is as it was. This runs on each call of a layer."""
         found = map(operator.call, self._getters, self._owners, self._names, repeat(_MISSING))
@@ -92,7 +96,9 @@ class Snapshot:
     def _search(self, root: object, reads: Reads) -> None:
         waiting = [root]
         for namespace, name in reads.globals:
-            waiting += self._parts(self._bind(dict.get, namespace, name), reads.keys(name))
+            value = namespace.get(name)
+            if not (isinstance(value, ModuleType) and _belongs_to_library(value)):
+                waiting += self._parts(self._bind(dict.get, namespace, name), reads.keys(name))
         seen = {}
         while waiting:
             value = waiting.pop()
@@ -124,7 +130,8 @@ class Snapshot:
         code = function.__code__
         if reads.ran_as_users(code):
             self._bind(getattr, function, "__code__")  # which a notebook's autoreload replaces
-            yield self._bind(getattr, function, "__defaults__")
+            if function.__defaults__:
+                yield self._bind(getattr, function, "__defaults__")
             yield function.__kwdefaults__
         if reads.ran(code):
             for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

@@ -83,7 +83,7 @@ def random_circuit(seed, wires, length, noisy):
 
 def each_engine(layer, inputs):
     """Make the layer run on each engine that fits, in turn."""
-    runner = layer._runner(inputs)
+    runner = layer._runner(inputs, layer.qnode_weights)
     circuit = runner.trace.circuit
     ideal = [engine for engine in runner.engines if isinstance(engine, StateVector)]
     for engine in [*ideal, *pauli_plans(circuit, math.inf)]:
@@ -136,7 +136,7 @@ def test_a_stretch_of_diagonal_gates_is_one_pass(wires, oracle, assert_close, mo
 
     check_everywhere(circuit, "default.qubit", 3, oracle, assert_close, monkeypatch)
     layer, inputs = QuantumLayer(circuit, {"weights": WEIGHTS}), torch.rand(1, FEATURES)
-    engine = layer._runner(inputs).engines[0]
+    engine = layer._runner(inputs, layer.qnode_weights).engines[0]
     assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, False).sweeps) < 3 * wires
 
 
@@ -153,7 +153,7 @@ def test_every_pauli_plan_is_exact_on_a_noisy_chain(prepared, oracle, assert_clo
 
     check_everywhere(circuit, "default.mixed", 2, oracle, assert_close, monkeypatch)
     layer = QuantumLayer(circuit, {"weights": WEIGHTS})
-    assert len(layer._runner(torch.rand(1, FEATURES)).engines) == 3
+    assert len(layer._runner(torch.rand(1, FEATURES), layer.qnode_weights).engines) == 3
 
 
 @pytest.mark.parametrize("imaginary", [False, True])
@@ -195,7 +195,7 @@ def test_words_that_flip_the_same_wires_share_a_pass(wires, oracle, assert_close
         return [*map(qml.expval, words), qml.probs([wires - 1, 0]), qml.probs(2)]
 
     layer, inputs = QuantumLayer(circuit, {"weights": WEIGHTS}), torch.rand(1, FEATURES)
-    runner = layer._runner(inputs)
+    runner = layer._runner(inputs, layer.qnode_weights)
     runner.engines = [engine := StateVector(runner.trace.circuit)]
     expected = oracle(circuit, layer.qnode_weights, inputs)
     for wide in (False, True):
@@ -216,7 +216,7 @@ def test_a_dense_observable_is_summed_in_parts(assert_matches, monkeypatch):
     monkeypatch.setattr(compiled, "_TYPICAL_BATCH", 2)
     layer, inputs = QuantumLayer(circuit, {"weights": 3}), torch.rand(5, 3)
     assert_matches(layer, inputs)
-    outputs, _ = layer._runner(inputs)(inputs, layer.qnode_weights, None)
+    outputs, _ = layer._runner(inputs, layer.qnode_weights)(inputs, layer.qnode_weights, None)
     assert len(outputs.grad_fn.next_functions) == 3
 
 
@@ -252,7 +252,7 @@ def test_threads_share_a_large_state(samples, assert_matches):
 
     layer = QuantumLayer(circuit, {"weights": WEIGHTS})
     inputs = torch.rand(samples, FEATURES)
-    runner = layer._runner(inputs)
+    runner = layer._runner(inputs, layer.qnode_weights)
     runner.engines = [StateVector(runner.trace.circuit)]
     assert_matches(layer, inputs)
     plan = runner.engines[0]._plans[True]
