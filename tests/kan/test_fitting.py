@@ -43,7 +43,7 @@ def test_a_trained_model_gives_up_its_formula_and_fine_tunes(train):
 
 
 @pytest.mark.parametrize(
-    ("name", "affine"), [("x^2", (1, 100, 0.01, -100)), ("exp", (3, 0, 1e-7, 0))]
+    ("name", "affine"), [("x^2", (1, 100, 0.01, -100)), ("exp", (8, -32, 1e-4, 0))]
 )
 def test_a_small_step_in_each_fitted_number_changes_the_curve_little(name, affine):
     kan, x = single_edge(name, affine), torch.linspace(3, 5, 200)[:, None]

@@ -90,13 +90,15 @@ def test_a_distilled_wide_circuit_follows_a_teacher_of_any_depth(data, hidden, c
     assert np.median([edge.circuit_r2 for edge in edges]) > 0.97
 
 
-def test_a_distilled_tree_follows_its_teacher_in_three_classes(data):
+def test_a_distilled_tree_follows_its_teacher_in_three_classes(monkeypatch):
+    monkeypatch.setattr("qkzoo.zoo.kan_steps._TREE_ATTEMPTS", 1)  # The labels are no guide here.
+    torch.manual_seed(0)
+    np.savez("x.npz", X=X, y=np.arange(300) % 3)
+    data = Arrays(path="x.npz")
     kan, model = teacher(data, [[1, 1]], 3), QKAN((3,), 3, "tree")
     with torch.no_grad():
         kan.kan.layers[1].scale_base *= 5
-        np.savez("three.npz", X=X, y=(kan(X) - kan(X).mean(0)).argmax(1))
-    kan.prepare(three := Arrays(path="three.npz"))
-    ToCircuit().convert(kan, model, three)
+    ToCircuit().convert(kan, model, data)
     assert explained(model, kan) > 0.9
 
 
