@@ -23,5 +23,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev,qiskit]'
+	$(BIN)/pip install --quiet --editable '.[cluster,dev,qiskit]'
 	touch $@ .venv/.installed

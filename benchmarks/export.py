@@ -19,7 +19,7 @@ from pathlib import Path
 import torch
 from timing import header, row, side_by_side
 
-from qkzoo.config import ConfigParser, instantiate
+from qkzoo.config import build
 from qkzoo.export import Report, export_network
 from qkzoo.zoo import Classifier, load
 
@@ -29,8 +29,7 @@ MOST_BYTES, SPEED_UP, MOST_POINTS = 0.4e6, 30, 1.0
 def exported(model: Classifier, path: Path) -> Report:
     record = path.with_name(f"{path.name}.json")
     if not record.exists():
-        sections = {key: model.provenance.config[key] for key in ("model", "data")}
-        data = instantiate(ConfigParser.create().read([], sections)[0]).data
+        data = build(model.provenance.config, "data")
         samples, train, val = data.samples, data.split.train, data.split.val
         inputs, labels = (
             torch.from_numpy(samples.inputs[val]),

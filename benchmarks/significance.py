@@ -14,7 +14,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 from scipy.stats import rankdata
 
 from qkzoo.analysis.bootstrap import resample
@@ -99,9 +98,7 @@ def simulate(
         overlap = len(test) / len(train) if design.test == "corrected" else 0
         return [paired_t(each, resolution, overlap) for each in differences]
     logits = np.stack(outputs, axis=1)[..., None] * [0, 1]  # (models, folds, test, classes)
-    first, *others = (
-        resample("auc_macro", labels[test], softmax(each, axis=-1), most=200) for each in logits
-    )
+    first, *others = (resample("auc_macro", labels[test], each, most=200) for each in logits)
     return [bootstrap_t(d, first - o, resolution) for d, o in zip(differences, others, strict=True)]
 
 

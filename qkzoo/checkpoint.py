@@ -1,23 +1,29 @@
 """The checkpoint format: Lightning's, of tensors and builtins, with a ``qkzoo`` entry."""
 
+import io
 import pickle
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 import torch
 
-FORMAT = 1
+from qkzoo.errors import InputError
+
+FORMAT = 2  # Format 1 lacks the last three fields of Provenance.
 # The sections of a stored config that are built again; the others are only a record.
 REBUILT = ("model", "data")
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a model was built from and trained on."""
+    """What a model was built from and trained on.
+
+    ``seen`` holds a digest of each sample of its "train" and its "val" part.
+    """
 
     config: dict[str, Any]
     input_shape: list[int]
@@ -27,11 +33,24 @@ class Provenance:
     split_fingerprint: str | None = None  # without the inputs, which machines may round otherwise
     # The black and white of deep image files. Without any, every file is rounded to 8 bits.
     pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
+    data_digest: str | None = None  # of all the data, where the fingerprint reads a part
+    seen: dict[str, torch.Tensor] | None = field(default=None, compare=False, repr=False)
 
     @property
     def precision(self) -> str | int | None:
         precision: str | int | None = self.config.get("trainer", {}).get("precision")
         return precision
+
+    def after_training_on(self, **data: Any) -> Self:
+        """Take on a dataset's description, and go on remembering any earlier samples."""
+        later = replace(self, **data)
+        if self.seen is None or later.seen is None:
+            return later
+        seen = {}
+        for part, digests in later.seen.items():
+            only_earlier = self.seen[part][~torch.isin(self.seen[part], digests)]
+            seen[part] = torch.cat([digests, only_earlier]).sort().values
+        return replace(later, seen=seen)
 
     def entry(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
@@ -42,6 +61,17 @@ class Checkpoint:
     provenance: Provenance
     state_dict: dict[str, Any]
     resumable: bool  # whether it holds the optimiser and the loop's progress too
+
+
+def serialize(content: dict[str, Any]) -> bytes:
+    """Return the file of what Lightning would save."""
+    torch.save(content, file := io.BytesIO())
+    return file.getvalue()
+
+
+def deserialize(file: bytes) -> Checkpoint:
+    """Read the checkpoint of a result. The caller builds its model from a config of its own."""
+    return _parse(io.BytesIO(file), "the checkpoint")
 
 
 def read_checkpoint(path: str | Path, trust: Sequence[str] | None = ()) -> Checkpoint:
@@ -57,25 +87,29 @@ def read_checkpoint(path: str | Path, trust: Sequence[str] | None = ()) -> Check
         near = (file for up in ("", "*/", "*/*/") for file in sorted(folder.glob(f"{up}best.ckpt")))
         hint = next(near, "RUN/best.ckpt")
         raise FileNotFoundError(f"there is no checkpoint file at {path}; try {hint}")
+    checkpoint = _parse(path, path)
+    if trust is not None:
+        _check_imports(path, checkpoint.provenance.config, trust)
+    return checkpoint
+
+
+def _parse(file: str | Path | io.BytesIO, path: str | Path) -> Checkpoint:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(file, map_location="cpu", weights_only=True)
         entry = dict(content.get("qkzoo"))
         version = entry.pop("format")
     except (
         *(pickle.UnpicklingError, zipfile.BadZipFile, EOFError, OSError, RuntimeError),
         *(AttributeError, LookupError, TypeError, ValueError),
     ) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is damaged or is not a qkzoo checkpoint; use a best.ckpt from `qkzoo fit`"
         ) from error
-    if version != FORMAT:
-        raise ValueError(
-            f"{path} has format {version}, and this qkzoo reads format {FORMAT}; upgrade qkzoo"
+    if version not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{path} has format {version}, and this qkzoo reads up to {FORMAT}; upgrade qkzoo"
         )
-    provenance = Provenance(**entry)
-    if trust is not None:
-        _check_imports(path, provenance.config, trust)
-    return Checkpoint(provenance, content["state_dict"], "optimizer_states" in content)
+    return Checkpoint(Provenance(**entry), content["state_dict"], "optimizer_states" in content)
 
 
 def _check_imports(path: str | Path, config: dict[str, Any], trust: Sequence[str]) -> None:
@@ -88,12 +122,12 @@ def _check_imports(path: str | Path, config: dict[str, Any], trust: Sequence[str
                 found = resolve_name(name)
                 name = f"{found.__module__}.{found.__name__}"
             except (ImportError, AttributeError) as error:
-                raise ValueError(
+                raise InputError(
                     f"{path} names {name}, which cannot be imported ({error}); "
                     "run from the folder that holds it, or put that on PYTHONPATH"
                 ) from error
         if not trusted(name):
-            raise ValueError(
+            raise InputError(
                 f"{path} names {name}, which is not part of qkzoo; "
                 f"if that is your own code, allow it with --trust {name.rpartition('.')[0]}"
             )

@@ -3,6 +3,8 @@
 import argparse
 import atexit
 import gc
+import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -52,11 +54,12 @@ def main(args: Sequence[str] | None = None) -> int:
     if "" not in sys.path:
         sys.path.append("")  # so that class_path finds a user's own file in the working folder
     try:
-        with _kept_for_good() if is_process else nullcontext():
+        with _gc_frozen() if is_process else nullcontext():
             run = resolve_name(f"qkzoo.commands.{command}:run")
         if is_process and not wants_tracebacks():  # Lightning has just set a format of its own.
             warnings.formatwarning = _warning_line
-        run(args[1:])
+        with _notices_shown():
+            run(args[1:])
     except Exception as error:
         if wants_tracebacks() or not is_users(error):
             raise
@@ -71,7 +74,7 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _kept_for_good() -> Iterator[None]:
+def _gc_frozen() -> Iterator[None]:
     """Hide imports from the garbage collector, which would take seconds over them and at exit."""
     gc.disable()
     try:
@@ -80,6 +83,22 @@ def _kept_for_good() -> Iterator[None]:
         gc.freeze()
         gc.enable()
         atexit.register(gc.freeze)
+
+
+@contextmanager
+def _notices_shown() -> Iterator[None]:
+    """Print what the library notes on its way, such as the data that it has read."""
+    logger, handler = logging.getLogger("qkzoo"), logging.StreamHandler(sys.stderr)
+    handler.addFilter(lambda _: os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0")
+    level, logger.propagate = logger.level, False
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = True
 
 
 def _warning_line(message: Warning | str, *place: Any, **source: Any) -> str:

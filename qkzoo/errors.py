@@ -1,14 +1,37 @@
-"""How an error is shown to a user."""
+"""What counts as a user's mistake, and how it is shown."""
 
 import argparse
+import json
 import os
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# An option in a message, and its value if one follows.
+_OPTION = re.compile(
+    r"(?<![\w'\"-])--(?P<key>[a-z_]+(?:\.\w+)*)"
+    r"(?: (?P<value>-?\d+(?:\.\d+)?(?![\w/])|(?:null|true|false)\b|'[\[{].*?[\]}]'))?"
+)
+_ARGUMENTS = ("out", "resume", "workers", "metric", "controls", "init_from", "trust")
+_CONSTANTS = {"null": "None", "true": "True", "false": "False"}
+
+
+class InputError(ValueError):
+    """A mistake in a user's options or data. Its one line names the way out.
+
+    A message writes options as the command line does; ``python_wording`` rewrites them.
+    """
 
 
 def is_users(error: BaseException) -> bool:
-    """Whether bad input raises this. Anything else is a fault of ours, and keeps its traceback."""
-    kinds = ValueError, OSError, FloatingPointError, MemoryError, argparse.ArgumentError
-    return isinstance(error, kinds) or bool(_exhausted(error))
+    """Whether the cause is the user's or the machine's. A fault of ours keeps its traceback."""
+    kinds = InputError, OSError, FloatingPointError, argparse.ArgumentError
+    return isinstance(error, kinds) or is_out_of_memory(error)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_exhausted(error))
 
 
 def one_line(error: BaseException) -> str:
@@ -19,6 +42,56 @@ def one_line(error: BaseException) -> str:
 
 def wants_tracebacks() -> bool:
     return bool(os.environ.get("QKZOO_DEBUG"))
+
+
+@contextmanager
+def checked_by_library(section: str) -> Iterator[None]:
+    """Take another library's refusal of a section's options for what it is: the user's mistake."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{section}: {error}") from error
+
+
+@contextmanager
+def python_wording() -> Iterator[None]:
+    """Make errors name options as a caller in Python writes them."""
+    try:
+        yield
+    except Exception as error:
+        if is_users(error) and len(error.args) == 1:
+            error.args = (as_python(str(error)),)
+        raise
+
+
+def as_python(message: str) -> str:
+    """Rewrite ``--data.folds 3`` as ``config={"data.folds": 3}``, and ``--out`` as ``out``."""
+
+    def rewrite(option: re.Match[str]) -> str:
+        key, value = option["key"], option["value"]
+        if key in ("resume", "controls"):
+            return f"{key}=True"
+        if key in _ARGUMENTS:
+            return f"{key}={value}" if value else f"`{key}`"
+        if value is None:
+            return f'config["{key}"]'
+        return f'config={{"{key}": {_CONSTANTS.get(value, value.strip(chr(39)))}}}'
+
+    message = re.sub(r"--trust ([\w.]+)", lambda m: f"trust={json.dumps([m[1]])}", message)
+    return _OPTION.sub(rewrite, message.replace("`qkzoo compare`", "qkzoo.compare"))
+
+
+@contextmanager
+def warn_on_failure(consequence: str) -> Iterator[None]:
+    """Turn an error into a warning, for work that must not cost a finished run its results."""
+    try:
+        yield
+    except Exception as error:
+        if wants_tracebacks():
+            raise
+        print(f"qkzoo: warning: {consequence} ({one_line(error)})", file=sys.stderr)
 
 
 def _exhausted(error: BaseException) -> str | None:

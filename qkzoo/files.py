@@ -13,6 +13,8 @@ from typing import Any
 
 import yaml
 
+from qkzoo.errors import InputError
+
 SCRATCH = ".*.partial*"  # the names of files that are still being written
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)\s*[=+\-@]")
 
@@ -55,7 +57,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error}); remove it, and run that again") from error
+        raise InputError(f"{path} is damaged ({error}); remove it, and run that again") from error
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -66,6 +68,17 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     """Write a table in which no text is a formula to a spreadsheet."""
     with atomic(path) as scratch:
         _write_rows(scratch, [header, *rows])
+
+
+def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
+    """Write a row for each record, under the keys of the fullest one."""
+    header = max((list(record) for record in records), key=len)
+    write_csv(path, header, ([record.get(key) for key in header] for record in records))
+
+
+def unmarked(cell: str) -> str:
+    """Take off the apostrophe that a CSV file of ours puts before text like a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
 @dataclass(frozen=True)

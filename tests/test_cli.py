@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import yaml
 
-from qkzoo.config import ConfigParser, stage_configs
+from qkzoo.commands.parser import CommandParser
+from qkzoo.config import stage_configs
 
 
 def printed_by(qkzoo, line):
@@ -55,8 +56,10 @@ def test_another_optimizer_keeps_its_own_defaults(qkzoo):
 
 def test_options_win_over_a_recipe_in_any_order():
     options = ["--config digits/kan", "--data Arrays", "--data.path a.npz", "--optimizer.lr 0.5"]
-    parser = ConfigParser.create()
-    usual, backwards = (parser.read(" ".join(each).split())[0] for each in (options, options[::-1]))
+    parser = CommandParser.create()
+    usual, backwards = (
+        parser.read(" ".join(each).split())[0].config for each in (options, options[::-1])
+    )
     assert usual == backwards
     assert usual["data"]["class_path"].endswith("Arrays")
 
@@ -71,24 +74,24 @@ def test_options_win_over_a_recipe_in_any_order():
 )
 def test_among_options_the_later_one_wins(last):
     line = f"--config digits/kan --optimizer RMSprop --optimizer.lr 0.5 {last}"
-    optimizer = ConfigParser.create().read(line.split())[0]["optimizer"]
+    optimizer = CommandParser.create().read(line.split())[0].config["optimizer"]
     assert (optimizer["class_path"], optimizer["init_args"]["lr"]) == ("torch.optim.SGD", 0.1)
 
 
 def test_an_entry_of_a_mapping_adds_to_its_shorthand():
     line = "--config digits/hnn-qc5 --model.head quantum --model.head.wires=3"
-    config = ConfigParser.create().read(line.split())[0]
+    config = CommandParser.create().read(line.split())[0].config
     assert config["model"]["init_args"]["head"] == {"kind": "quantum", "wires": 3}
 
 
 def test_options_and_stages_reach_into_a_models_mappings():
     stages = [{"name": "noisy", "model": {"init_args": {"noise": {"gate": {"bit_flip": 0.2}}}}}]
     args = ["--config", "lfw/qcnn-noisy", "--config", json.dumps({"stages": stages})]
-    parser = ConfigParser.create()
-    config = parser.read([*args, "--model.noise.layer.depolarizing", "0.5"])[0]
+    parser = CommandParser.create()
+    config = parser.read([*args, "--model.noise.layer.depolarizing", "0.5"])[0].config
     layer = config["model"]["init_args"]["noise"]["layer"]
     assert layer == {"depolarizing": 0.5, "phase_damping": 0.02}
-    staged = stage_configs(parser.read(args)[0])["noisy"]
+    staged = stage_configs(parser.read(args)[0].config)["noisy"]
     assert staged["model"]["init_args"]["noise"]["gate"] == {"bit_flip": 0.2}
 
 

@@ -7,19 +7,20 @@ batch of resamples costs one cumulative sum or one matrix product.
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
+from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.roc import Array, log_odds
 
 Weighted = Callable[[Array], Array]  # weights (N, resamples) -> the metric, (resamples,)
 
 _FEWEST_RESAMPLES = 200
-_WORK = 1e8  # A large test split gets fewer resamples, to score about this many probabilities.
+_WORK = 1e8  # A large test split gets fewer resamples, to score about this many logits.
 _BATCH = 2**19  # weights at a time, which stay in the cache
 
 
 def resample(
-    metric: str, labels: Array, probabilities: Array, groups: Array | None = None, most: int = 2000
+    metric: str, labels: Array, logits: Array, groups: Array | None = None, most: int = 2000
 ) -> Array:
     """Return the metric's mean over the folds, in each resample of both samples and folds.
 
@@ -28,14 +29,14 @@ def resample(
     Args:
         metric: A key of ``metrics.json``.
         labels: (N,)
-        probabilities: (folds, N, classes)
+        logits: (folds, N, classes)
         groups: (N,) values; samples with the same one are drawn together.
         most: The number of resamples, unless the split is large.
     """
     from scipy.stats import bootstrap
 
     units = np.unique(np.arange(len(labels)) if groups is None else groups, return_inverse=True)[1]
-    folds = [weighted(metric, labels, each) for each in probabilities]
+    folds = [weighted(metric, labels, each) for each in logits]
     count = int(units.max()) + 1
 
     def statistic(drawn_units: Array, drawn_folds: Array | None = None, axis: int = -1) -> Array:
@@ -54,7 +55,7 @@ def resample(
         result = bootstrap(
             data,
             statistic,
-            n_resamples=int(np.clip(_WORK / probabilities.size, _FEWEST_RESAMPLES, most)),
+            n_resamples=int(np.clip(_WORK / logits.size, _FEWEST_RESAMPLES, most)),
             batch=max(_BATCH // len(labels), 8),
             method="percentile",
             rng=0,
@@ -63,22 +64,22 @@ def resample(
     return distribution
 
 
-def weighted(metric: str, labels: Array, probabilities: Array) -> Weighted:
+def weighted(metric: str, labels: Array, logits: Array) -> Weighted:
     """Return one fold's metric as a function of the samples' weights."""
-    count, classes = probabilities.shape
+    count, classes = logits.shape
     truth = labels[:, None] == np.arange(classes)
     if metric == "loss":
-        losses = -np.log(probabilities[truth].clip(min=np.finfo(float).tiny))
+        losses = -special.log_softmax(logits.astype(float), axis=1)[truth]
         return lambda weights: losses @ weights / weights.sum(0)
     if metric == "auc_micro":
         rows = np.arange(count).repeat(classes)
-        return _auc(log_odds(probabilities).ravel(), truth.ravel(), rows)
-    if metric == "auc_macro":
-        odds = log_odds(probabilities)
+        return _auc(log_odds(logits).ravel(), truth.ravel(), rows)
+    if (mean_of := METRICS[metric].mean_of) == "auc":
+        odds = log_odds(logits)
         sides = [1] if classes == 2 else range(classes)  # Two classes have the same AUC.
         aucs = [_auc(odds[:, k], truth[:, k], np.arange(count)) for k in sides]
         return lambda weights: _macro(np.stack([auc(weights) for auc in aucs]))
-    chosen = probabilities.argmax(1)[:, None] == np.arange(classes)
+    chosen = logits.argmax(1)[:, None] == np.arange(classes)
     tally = sparse.csr_array(np.hstack([truth, chosen, truth & chosen]).T, dtype=float)
 
     def from_counts(weights: Array) -> Array:
@@ -86,11 +87,9 @@ def weighted(metric: str, labels: Array, probabilities: Array) -> Weighted:
         if metric == "accuracy":
             accuracy: Array = hits.sum(0) / support.sum(0)
             return accuracy
-        out_of = {
-            "balanced_accuracy": support,
-            "precision_macro": called,
-            "f1_macro": (support + called) / 2,
-        }[metric]
+        out_of = {"recall": support, "precision": called, "f1": (support + called) / 2}[
+            str(mean_of)
+        ]
         return _macro(np.where(support > 0, hits / out_of.clip(min=0.5), np.nan))
 
     return from_counts

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
 from itertools import combinations
@@ -12,10 +12,15 @@ from typing import get_args
 import numpy as np
 
 from qkzoo.analysis.bootstrap import resample
+from qkzoo.analysis.collapse import failed_to_train
+from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.results import Result
 from qkzoo.analysis.roc import Array
-from qkzoo.analysis.runs import Fit, Model
 from qkzoo.analysis.statistics import ALPHA, Finding, Verdict, bootstrap_t, judge, paired_t
-from qkzoo.analysis.study import Study
+from qkzoo.analysis.study import WHOLE_INPUT, Model, Study
+from qkzoo.errors import InputError
+
+UNTRAINED = "failed to train"  # stands in the place of such a twin's verdict
 
 
 class Design(Enum):
@@ -54,6 +59,7 @@ class Family:
 
     model: Model | None
     comparisons: Sequence[Comparison]
+    untrained: dict[str, Model] = field(default_factory=dict)  # twins without a verdict, by role
 
     @property
     def title(self) -> str:
@@ -62,7 +68,7 @@ class Family:
     def numbers(self) -> list[tuple[str, str, str, str]]:
         """Return each difference, its interval, Holm's p and the detectable difference as text."""
         findings = [each.finding for each in self.comparisons]
-        places = decimals(median(finding.high - finding.difference for finding in findings))
+        places = decimals(median([each.high - each.difference for each in findings] or [0]))
         return [
             (
                 f"{finding.difference:+.{places}f}",
@@ -82,21 +88,19 @@ class Family:
                 return f"{only.model.name} {verb} {only.claim} {only.other.name}."
             found = sum(each.finding.verdict in ("better", "worse") for each in self.comparisons)
             return f"Of the {len(self.comparisons)} pairs, {found or 'none'} showed a difference."
-        if all(each.finding.verdict == "better" for each in self.comparisons):
+        wins = sum(each.finding.verdict == "better" for each in self.comparisons)
+        if wins == len(self.model.controls):
             return "It is better than every one of its controls."
         rivals = [each for each in self.comparisons if each.other.kind != "Majority"]
-        won, lost, tied = (
-            [f"“{each.role}”" for each in rivals if each.finding.verdict == verdict]
-            for verdict in get_args(Verdict)
-        )
-        sentences = [f"It is better than {_listed(won, 'and')}."] if won else []
-        sentences += [f"It is worse than {_listed(lost, 'and')}."] if lost else []
-        sentences += [f"No evidence that it beats {_listed(tied, 'or')}."] if tied else []
-        undecided = [
-            each for each in self.comparisons if each.finding.verdict not in ("better", "worse")
-        ]
-        if ahead := [f"“{each.role}”" for each in undecided if each.behind and each in rivals]:
-            sentences.append(f"Its mean score trails {_listed(ahead, 'and')}.")
+        first = [each for each in rivals if each.role in WHOLE_INPUT]
+        others = _sentences([each for each in rivals if each not in first])
+        if first:
+            sentences = ["Against simple models on the whole input:", *_sentences(first)]
+            sentences += ["Against its other controls:", *others] if others else []
+        else:
+            sentences = others
+        if untrained := [f"“{role}”" for role in self.untrained]:
+            sentences.append(f"No verdict against {_listed(untrained, 'or')}, which {UNTRAINED}.")
         if any(each.finding.verdict != "better" for each in self.comparisons if each not in rivals):
             sentences.append(
                 "It is not shown to beat even the majority class, so it has learnt little, "
@@ -105,12 +109,30 @@ class Family:
         return " ".join(sentences)
 
 
-def design_of(fits: Sequence[Fit]) -> Design:
+def _sentences(comparisons: Sequence[Comparison]) -> list[str]:
+    won, lost, tied = (
+        [each for each in comparisons if each.finding.verdict == verdict]
+        for verdict in get_args(Verdict)
+    )
+    kinds = [
+        ("It is worse than", lost, "and"),
+        ("It is better than", won, "and"),
+        ("No evidence that it beats", tied, "or"),
+        ("Its mean score trails", [each for each in tied if each.behind], "and"),
+    ]
+    return [
+        f"{opening} {_listed([f'“{each.role}”' for each in rows], word)}."
+        for opening, rows, word in kinds
+        if rows
+    ]
+
+
+def design_of(fits: Sequence[Result]) -> Design:
     """Tell the design from the samples that were tested."""
-    first = fits[0].predictions.index
-    if all(np.array_equal(first, fit.predictions.index) for fit in fits[1:]):
+    first = fits[0].predictions["test"].index
+    if all(np.array_equal(first, fit.predictions["test"].index) for fit in fits[1:]):
         return Design.SHARED
-    return Design.REPLICAS if fits[0].record.get("test_split") == "disjoint" else Design.ROTATING
+    return Design.REPLICAS if fits[0].record.test_split == "disjoint" else Design.ROTATING
 
 
 def compare(study: Study) -> list[Family]:
@@ -118,24 +140,24 @@ def compare(study: Study) -> list[Family]:
     if len(study.models) < 2:
         return []
     metric, fits, design = study.metric, study.fits, design_of(study.fits)
-    tested = np.array([fit.metrics["samples"] for fit in fits])
+    tested = np.array([fit.test_metrics["samples"] for fit in fits])
     resolution = 1 / tested.mean()
     defined = np.isfinite(study.models[0].scores(metric))  # The labels decide that, not the model.
     if defined.sum() < (1 if design is Design.SHARED else 2):
-        raise ValueError(
+        raise InputError(
             f"{metric} is undefined where a test part has only one class; use --metric accuracy"
         )
-    learnt = [fit.record["train_samples"] + fit.validated for fit in fits]
+    learnt = [fit.record.train_samples + fit.validated for fit in fits]
     overlap = tested.sum() / sum(learnt) if design is Design.ROTATING else 0.0
 
     @cache
     def resampled(model: Model) -> Array:
-        probabilities = np.stack([fit.predictions.probabilities for fit in model.fits])
-        groups = fits[0].record.get("test_groups")
-        labels = fits[0].predictions.labels
-        return resample(metric, labels, probabilities, groups and np.array(groups))
+        logits = np.stack([fit.predictions["test"].logits for fit in model.fits])
+        groups = fits[0].record.test_groups
+        labels = fits[0].predictions["test"].labels
+        return resample(metric, labels, logits, np.array(groups) if groups else None)
 
-    def family(model: Model | None, pairs: Sequence[tuple[Model, Model, str | None]]) -> Family:
+    def tested_together(pairs: Sequence[tuple[Model, Model, str | None]]) -> list[Comparison]:
         estimates = []
         for one, other, _ in pairs:
             differences = (one.scores(metric) - other.scores(metric))[defined]
@@ -144,16 +166,19 @@ def compare(study: Study) -> list[Family]:
                 if design is Design.SHARED
                 else paired_t(differences, resolution, overlap)
             )
-        sign = -1 if metric == "loss" else 1
+        sign = 1 if METRICS[metric].higher_is_better else -1
         findings = zip(pairs, judge(estimates, sign > 0), strict=True)
-        return Family(model, [Comparison(*p, f, sign * f.difference < 0) for p, f in findings])
+        return [Comparison(*p, f, sign * f.difference < 0) for p, f in findings]
 
-    families = [
-        family(model, [(model, other, role) for role, other in study.controls(model).items()])
-        for model in study.subjects
-    ]
-    families.append(family(None, [(b, a, None) for a, b in combinations(study.subjects, 2)]))
-    return [each for each in families if each.comparisons]
+    families = []
+    for model in study.subjects:
+        controls = study.controls(model)
+        twins = {role: each for role, each in controls.items() if not each.is_baseline}
+        untrained = {role: twin for role, twin in twins.items() if failed_to_train(twin, model)}
+        pairs = [(model, other, role) for role, other in controls.items() if role not in untrained]
+        families.append(Family(model, tested_together(pairs), untrained))
+    among = tested_together([(b, a, None) for a, b in combinations(study.subjects, 2)])
+    return [each for each in (*families, Family(None, among)) if each.comparisons or each.untrained]
 
 
 def decimals(uncertainty: float) -> int:

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 from qkzoo.kan.checks import whole_number
 
@@ -36,7 +37,7 @@ def plot_edges(
     """
     limit = whole_number("limit", limit, 1)
     if layer is not None and layer not in range(len(kan.layers)):
-        raise ValueError(f"layer must be from 0 to {len(kan.layers) - 1}, got {layer}")
+        raise InputError(f"layer must be from 0 to {len(kan.layers) - 1}, got {layer}")
     labels, inputs = _labels(kan, names, outputs), list(kan.layer_inputs(x))
     edges = []
     for index, (module, scores) in enumerate(zip(kan.layers, kan.attribute(x).edges, strict=True)):
@@ -44,7 +45,7 @@ def plot_edges(
             pairs = zip(scores[module.live].tolist(), module.live.nonzero().tolist(), strict=True)
             edges += [(score, index, i, o) for score, (i, o) in pairs]
     if not edges:
-        raise ValueError("every edge is masked, so there is none to draw")
+        raise InputError("every edge is masked, so there is none to draw")
     shown = sorted(edges, reverse=True)[:limit]
     columns = math.ceil(math.sqrt(len(shown)))
     rows = math.ceil(len(shown) / columns)
@@ -161,7 +162,7 @@ def _labels(
     if outputs is None:
         outputs = [f"y_{node + 1}" for node in range(kan.out_features)]
     if len(outputs) != kan.out_features:
-        raise ValueError(f"outputs must be {kan.out_features} names, got {len(outputs)}")
+        raise InputError(f"outputs must be {kan.out_features} names, got {len(outputs)}")
     hidden = [
         [f"h_{level}_{node + 1}" for node in range(len(nodes.arities))]
         for level, nodes in enumerate(kan.nodes[:-1], 1)

@@ -1,27 +1,21 @@
 """Classification metrics, computed once from all the scores of a split."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Any
 
 import numpy as np
+import torch
 from torch.nn import functional
 from torchmetrics.functional import classification
 
-from qkzoo.analysis.roc import Array, auc, background_efficiency
+from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.roc import Array, background_efficiency, log_odds
 from qkzoo.analysis.scores import Scores
 
-MetricName = Literal[
-    "accuracy",
-    "balanced_accuracy",
-    "auc_macro",
-    "auc_micro",
-    "precision_macro",
-    "f1_macro",
-    "loss",
-]
 EFFICIENCIES = (0.3, 0.5, 0.9)  # the shares of the signal at which its rejection is given
+AUC = Callable[[Array, Array], float | None]  # of scores, and of which samples are positive
 
 
 @dataclass(frozen=True)
@@ -37,30 +31,36 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class Metrics:
-    """One split's part of ``metrics.json``. Macro averages leave out ``missing_classes``."""
+    """One split's metrics. Macro averages leave out ``missing_classes``."""
 
-    accuracy: float
-    balanced_accuracy: float | None
-    auc_macro: float | None
-    auc_micro: float | None
-    precision_macro: float | None
-    f1_macro: float | None
-    loss: float  # the plain cross-entropy, whatever the model trained on, so that runs compare
+    scalars: dict[str, float | None]  # each of METRICS
     samples: int
     missing_classes: list[str]
     per_class: dict[str, ClassMetrics]
     confusion_matrix: list[list[int]]  # a row for each true class
     background_rejection: dict[str, float | None]  # by signal efficiency; for two classes only
 
-    def scalars(self) -> dict[str, float | None]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, float | None)}
+    def as_dict(self) -> dict[str, Any]:
+        """Return the split's part of ``metrics.json``."""
+        content = asdict(self)
+        return {**content.pop("scalars"), **content}
 
 
-def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
+def reported_auc(score: Array, positive: Array) -> float | None:
+    """Return torchmetrics' AUC, or None without both positive and negative samples."""
+    if positive.all() or not positive.any():
+        return None
+    # torchmetrics would pass scores outside [0, 1] through a sigmoid, which saturates.
+    ranks = np.unique(score, return_inverse=True)[1].ravel()
+    shares, target = torch.from_numpy(ranks / len(ranks)), torch.from_numpy(positive.ravel())
+    return float(classification.binary_auroc(shares, target.long(), validate_args=False))
+
+
+def compute_metrics(scores: Scores, class_names: Sequence[str], auc: AUC = reported_auc) -> Metrics:
+    """Score a split. Each epoch passes ``roc.auc``, which is equal and many times as fast."""
     count = len(class_names)
-    labels, predicted = scores.labels, scores.logits.argmax(1)
-    odds = np.ascontiguousarray(scores.log_odds().numpy().T)  # (classes, N)
+    labels, predicted, logits = scores.labels, scores.logits.argmax(1), scores.logits.double()
+    odds = np.ascontiguousarray(log_odds(logits.numpy()).T)  # (classes, N)
     truth = np.arange(count)[:, None] == labels.numpy()
     confusion = classification.multiclass_confusion_matrix(predicted, labels, count)
     precision, recall, f1 = (
@@ -77,15 +77,18 @@ def compute_metrics(scores: Scores, class_names: Sequence[str]) -> Metrics:
         else ClassMetrics(support)
         for k, support in enumerate(confusion.sum(1).tolist())
     ]
+    pooled = {
+        "accuracy": int(confusion.trace()) / len(labels),
+        "auc_micro": auc(odds, truth),
+        # The plain cross-entropy, whatever the model trained on, so that runs compare.
+        "loss": float(functional.cross_entropy(logits, labels)),
+    }
     per_class = dict(zip(class_names, classes, strict=True))
     return Metrics(
-        accuracy=int(confusion.trace()) / len(labels),
-        balanced_accuracy=_macro([each.recall for each in classes]),
-        auc_macro=_macro([each.auc for each in classes]),
-        auc_micro=auc(odds, truth),
-        precision_macro=_macro([each.precision for each in classes]),
-        f1_macro=_macro([each.f1 for each in classes]),
-        loss=float(functional.cross_entropy(scores.logits.double(), labels)),
+        scalars={
+            name: _macro(classes, metric.mean_of) if metric.mean_of else pooled[name]
+            for name, metric in METRICS.items()
+        },
         samples=len(labels),
         missing_classes=[name for name, each in per_class.items() if not each.support],
         per_class=per_class,
@@ -105,6 +108,6 @@ def background_rejection(score: Array, signal: Array) -> dict[str, float | None]
     return {str(at): 1 / s if s else None for at, s in zip(EFFICIENCIES, shares, strict=True)}
 
 
-def _macro(values: list[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
+def _macro(classes: Sequence[ClassMetrics], score: str) -> float | None:
+    defined = [value for each in classes if (value := getattr(each, score)) is not None]
     return fmean(defined) if defined else None

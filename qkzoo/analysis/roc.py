@@ -1,7 +1,6 @@
 """Ranks samples by their scores: the ROC curve, and what follows from it.
 
-These take NumPy alone, so that a report needs no torch. One sort gives an AUC, where torchmetrics'
-curve takes seconds for each epoch of a many-class problem.
+These take NumPy alone, so that a report needs no torch.
 """
 
 from typing import Any
@@ -12,22 +11,26 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def log_odds(probabilities: Array) -> Array:
-    """Each class against the rest: in the probabilities' order, also where they round to 1."""
-    rows, winner = np.arange(len(probabilities)), probabilities.argmax(1)
-    odds = probabilities.copy()
-    odds[rows, winner] = 0
-    rest = 1 - probabilities
-    rest[rows, winner] = odds.sum(1)
-    odds[rows, winner] = probabilities[rows, winner]
-    for each in (odds, rest):
-        np.log(each.clip(min=np.finfo(float).tiny, out=each), out=each)
-    odds -= rest
+def log_odds(logits: Array) -> Array:
+    """Each class against the rest: ordered as the probabilities are, but never saturated."""
+    rows, winner = np.arange(len(logits)), logits.argmax(1)
+    odds = logits.astype(float)
+    odds -= odds[rows, winner, None]
+    # Only the winner's probability can be so near 1 that 1 - p has no digits left.
+    odds[rows, winner] = -np.inf
+    runner_up = odds.max(1, keepdims=True)
+    losers = np.exp(odds - runner_up)
+    total = losers.sum(1, keepdims=True)
+    odds -= np.log1p((total - losers) * np.exp(runner_up))
+    odds[rows, winner] = -(runner_up + np.log(total))[:, 0]
     return odds
 
 
 def auc(score: Array, positive: Array) -> float | None:
-    """The share of positive-negative pairs that are in order, or None if there is no pair."""
+    """The share of positive-negative pairs that are in order, or None if there is no pair.
+
+    One sort gives it, where torchmetrics' curve would take seconds in each epoch of many classes.
+    """
     positives, negatives = np.sort(score[positive]), np.sort(score[~positive])
     if not (pairs := len(positives) * len(negatives)):
         return None
@@ -47,6 +50,15 @@ def roc(score: Array, positive: Array) -> tuple[Array, Array]:
         below = np.stack([scores.searchsorted(cuts, side) for side in ("right", "left")], 1)
         shares.append(np.concatenate([[0], 1 - below.ravel() / len(scores), [1]]))
     return shares[0], shares[1]
+
+
+def class_rocs(logits: Array, labels: Array, rates: Array) -> Array:
+    """Return (classes, rates) true positive rates at these false ones; NaN for an absent class."""
+    curves = np.full((logits.shape[1], len(rates)), np.nan)
+    for k, score in enumerate(log_odds(logits).T):
+        if (positive := labels == k).any() and not positive.all():
+            curves[k] = np.interp(rates, *roc(score, positive))
+    return curves
 
 
 def background_efficiency(score: Array, signal: Array, efficiencies: Array) -> Array:

@@ -1,15 +1,14 @@
-"""A model's outputs on one split, and their form in ``predictions.csv``."""
+"""A model's outputs on one split, as tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qkzoo.files import Named, write_columns
+from qkzoo.analysis.results import Predictions
 
 
 @dataclass(frozen=True)
@@ -38,31 +37,6 @@ class Scores:
     def probabilities(self) -> Tensor:
         return self.logits.double().softmax(1)
 
-    def log_odds(self) -> Tensor:
-        """Each class against the rest: ordered as the probabilities are, but never saturated."""
-        logits = self.logits.double()
-        log_p = logits.log_softmax(1)
-        top, winner = logits.max(1, keepdim=True)
-        rest = logits.scatter(1, winner, -torch.inf).logsumexp(1, keepdim=True)
-        # Only the winner's probability can be near 1, where 1 - p has no digits left.
-        return (log_p - torch.log1p(-log_p.exp())).scatter(1, winner, top - rest)
-
-    def columns(self, class_names: Sequence[str]) -> dict[str, object]:
-        """Return each sample's predicted class and probabilities, by their columns' names."""
-        shares = zip(class_names, self.probabilities().T.contiguous().numpy(), strict=True)
-        return {
-            "prediction": Named(self.logits.argmax(1).numpy(), class_names),
-            **{f"p_{name}": column for name, column in shares},
-        }
-
-
-def write_predictions(path: Path, splits: Mapping[str, Scores], class_names: Sequence[str]) -> None:
-    parts = splits.values()
-    scores = Scores.chain(list(parts))
-    split = np.arange(len(splits)).repeat([len(part.index) for part in parts])
-    columns = {
-        "split": Named(split, list(splits)),
-        "index": scores.index.numpy(),
-        "label": Named(scores.labels.numpy(), class_names),
-    }
-    write_columns(path, columns | scores.columns(class_names))
+    def predictions(self) -> Predictions:
+        logits = self.logits.to(torch.promote_types(self.logits.dtype, torch.float32))
+        return Predictions(self.index.numpy(), self.labels.numpy(), logits.numpy())

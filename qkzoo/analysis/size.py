@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from qkzoo.analysis.runs import Size
+from qkzoo.analysis.study import Size
 from qkzoo.probing import recording
 
 

@@ -1,28 +1,75 @@
-"""Gathers run folders into one study: models whose fits pair up, fold by fold."""
+"""A study: models whose results pair up, fold by fold."""
 
-import os
 import re
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-from qkzoo.analysis.runs import Fit, Model, find_fits
-from qkzoo.files import read_json
+import numpy as np
 
-STUDY_FILE = "study.json"  # a comparison's metric, and each model's folder and controls
-FAILURE_FILE = "error.txt"  # why a model of a comparison did not finish
-METRICS = {
-    "auc_macro": "macro AUC",
-    "auc_micro": "micro AUC",
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "precision_macro": "macro precision",
-    "f1_macro": "macro F1",
-    "loss": "loss",
-}
-# Settings that differ between the jobs of one cross-validation.
-_PER_JOB = {"fold", "root", "seed_everything", "default_root_dir", "enable_progress_bar", "logger"}
+from qkzoo.analysis.data_options import SERVING
+from qkzoo.analysis.metric_list import DEFAULT_METRIC, check_metric
+from qkzoo.analysis.results import Result
+from qkzoo.analysis.roc import Array
+from qkzoo.errors import InputError
+
+# The roles of the controls that see the whole input, and whose verdicts come first.
+WHOLE_INPUT = LOGISTIC, RBF_SVM = "logistic regression", "RBF SVM"
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large a trained model is. A scikit-learn model has none of these."""
+
+    parameters: int | None = None
+    qubits: int | None = None
+    gates: int | None = None
+    backbones: int | None = None  # HNN-QCn's n
+
+
+@dataclass(frozen=True)
+class RenderedExhibit:
+    title: str
+    text: str
+    svg: bytes = b""  # empty if it has no figure
+    pdf: bytes = b""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a report shows of a trained model. None is what has not been worked out."""
+
+    size: Size | None = None
+    exhibits: dict[str, RenderedExhibit] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One row of a study: a config's results, in the order of their folds."""
+
+    name: str
+    fits: Sequence[Result]
+    controls: dict[str, str] = field(default_factory=dict)  # each one's role, and its name
+    is_control: bool = False
+    description: Description = field(default_factory=Description)  # of the first fold's model
+
+    @property
+    def kind(self) -> str:
+        return str(self.fits[0].config["model"]["class_path"]).rpartition(".")[2]
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it is fitted in one go, without epochs."""
+        return "train_loss" not in self.fits[0].history and not self.size.parameters
+
+    @property
+    def size(self) -> Size:
+        """That of the first fold's model. Pruning may leave the others a little different."""
+        return self.description.size or Size()
+
+    def scores(self, metric: str, split: str = "test") -> Array:
+        """Return each fold's score, or NaN where it is undefined."""
+        return np.array([fit.metrics[split][metric] for fit in self.fits], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -30,14 +77,16 @@ class Study:
     """Models that were scored on the same folds of the same data."""
 
     models: Sequence[Model]
-    metric: str = "auc_macro"
+    metric: str = DEFAULT_METRIC
     notes: Sequence[str] = field(default_factory=list)  # what is missing, and why
 
     def __post_init__(self) -> None:
         check_metric(self.metric)
+        for model in self.models:
+            require_one_dataset(model.name, model.fits)
         for model in self.models[1:]:
             if reason := _mismatch(self.models[0], model):
-                raise ValueError(
+                raise InputError(
                     f"cannot pair {self.models[0].name} with {model.name}: {reason}; "
                     "train them together with `qkzoo compare`, or report on each alone"
                 )
@@ -48,62 +97,34 @@ class Study:
         return [model for model in self.models if not model.is_control]
 
     @property
-    def fits(self) -> Sequence[Fit]:
+    def fits(self) -> Sequence[Result]:
         """One model's fits, which show the data and the folds of all."""
         return self.models[0].fits
 
     def controls(self, model: Model) -> dict[str, Model]:
-        """Return a model's finished controls, by their role."""
+        """Return a model's finished controls by their role, those on the whole input first."""
         named = {each.name: each for each in self.models}
-        return {role: named[name] for role, name in model.controls.items() if name in named}
+        roles = sorted(model.controls, key=lambda role: role not in WHOLE_INPUT)
+        return {role: named[name] for role in roles if (name := model.controls[role]) in named}
+
+    def remarks(self) -> list[str]:
+        """Return the notes, and what else a reader must know of the data."""
+        dropped = max(fit.record.dropped_copies for fit in self.fits)
+        copies = (
+            f"Up to {dropped:,} copies of held-out samples were left out of each fit's training"
+        )
+        return [*self.notes, *[copies] * bool(dropped)]
 
 
-def check_metric(metric: str) -> None:
-    if metric not in METRICS:
-        raise ValueError(f"--metric must be one of {', '.join(METRICS)}, not {metric}")
-
-
-def read_study(folders: Sequence[Path], metric: str | None = None) -> Study:
-    """Read the folders of fits, cross-validations and comparisons.
-
-    Runs of one config, each with folds of its own, become one model. A model that has fewer
-    folds than the others of its comparison is left out, with a note.
-    """
-    models: list[Model] = []
-    notes: list[str] = []
-    planned: dict[str, str] = {}  # the name of each model of a comparison, and its error if any
-    for folder, name in zip(folders, _folder_names(folders), strict=True):
-        if plan := read_json(folder / STUDY_FILE):
-            metric = metric or plan["metric"]
-            notes += plan["notes"]
-            for entry in plan["models"]:
-                home = folder / slug(entry["folder"])
-                failure = home / FAILURE_FILE
-                error = failure.read_text("utf-8").partition("\n")[0] if failure.exists() else ""
-                planned[entry["name"]] = planned.get(entry["name"]) or error
-                model = Model(entry["name"], find_fits(home), entry["controls"], entry["control"])
-                _merge(models, model, by_name=True)
-        elif fits := find_fits(folder):
-            _merge(models, Model(name, fits))
-        else:
-            raise FileNotFoundError(
-                f"{folder} holds no finished run; name the --out of a fit, cv or compare"
+def require_one_dataset(name: str, fits: Sequence[Result]) -> None:
+    """Refuse to average fits on different data, whose configs may well be the same."""
+    first = next((fit for fit in fits if fit.record.data_digest), fits[0])
+    for fit in fits:
+        if fit.record.conflicts_with(first.record, fit.position[0] == first.position[0]):
+            raise InputError(
+                f"the fits of {name} were not all trained on the same data, so they have no mean; "
+                "train them again on one version of it"
             )
-    most = max(len(model.fits) for model in models)
-    if not most:
-        raise FileNotFoundError(f"no model in {folders[0]} has finished a fold; use --resume")
-    for model in [each for each in models if each.name in planned]:
-        if planned[model.name] or len(model.fits) < most:
-            state = f"failed: {planned[model.name]}" if planned[model.name] else "is unfinished"
-            notes.append(f"{model.name} is left out, as it {state}")
-            models.remove(model)
-    if all(model.is_control for model in models):
-        raise ValueError("there is nothing to report: " + "; ".join(notes))
-    first = models[0].fits[0]
-    total = first.data["folds"] * first.data["repeats"]
-    if first.folder.name.startswith("fold-") and len(models[0].fits) < total:
-        notes.append(f"Only {len(models[0].fits)} of the {total} folds are included")
-    return Study(models, metric or "auc_macro", list(dict.fromkeys(notes)))
 
 
 def slug(name: str) -> str:
@@ -120,53 +141,14 @@ def unique(name: str, taken: Container[str], separator: str = " ") -> str:
     return result
 
 
-def _merge(models: list[Model], new: Model, by_name: bool = False) -> None:
-    """Add a model, or add its fits to the same model's other folds."""
-    for k, old in enumerate(models):
-        if by_name and old.name != new.name:
-            continue
-        positions = [fit.position for fit in (*old.fits, *new.fits)]
-        same = not old.fits or not new.fits or _recipe(old.fits[0]) == _recipe(new.fits[0])
-        one_kind = len({fold < 0 for fold, _ in positions}) <= 1
-        if same and one_kind and len(set(positions)) == len(positions) and (by_name or old.fits):
-            fits = sorted([*old.fits, *new.fits], key=lambda fit: fit.position)
-            shared = os.path.commonprefix([old.name, new.name])  # noqa: RUF071  Names, not paths.
-            name = old.name if by_name else re.sub(r"[\W_]*(fold|seed)?[\W_\d]*$", "", shared)
-            models[k] = replace(old, name=name or new.kind, fits=fits)
-            return
-        if by_name:
-            raise ValueError(
-                f"two of the runs have a model named {new.name}, and they are not one config on "
-                "different folds; name the models' own folders, or report on each alone"
-            )
-    models.append(replace(new, name=unique(new.name, [model.name for model in models])))
-
-
-def _recipe(fit: Fit) -> Any:
-    def without_job(value: Any, section: str) -> Any:
-        if not isinstance(value, dict) or section == "model":
-            return value
-        return {key: without_job(item, key) for key, item in value.items() if key not in _PER_JOB}
-
-    return without_job(fit.config, "")
-
-
-def _folder_names(folders: Sequence[Path]) -> list[str]:
-    """Name each folder by as little of its path as tells it from the others."""
-    paths = [folder.resolve() for folder in folders]
-    shared = Path(os.path.commonpath([path.parent for path in paths]))
-    distinct = len({path.name for path in paths}) == len(paths)
-    return [path.name if distinct else path.relative_to(shared).as_posix() for path in paths]
-
-
 def _mismatch(first: Model, second: Model) -> str | None:
     if len(first.fits) != len(second.fits):
         return f"they have {len(first.fits)} and {len(second.fits)} finished folds"
     for one, other in zip(first.fits, second.fits, strict=True):
-        prints = [fit.record.get("data_fingerprint") for fit in (one, other)]
-        if None in prints:
-            return f"{(other if prints[0] else one).folder} does not record its training data"
-        if prints[0] != prints[1] or one.class_names != other.class_names:
+        for model, fit in ((first, one), (second, other)):
+            if fit.record.data_fingerprint is None:
+                return f"{model.name} does not record its training data"
+        if one.record.conflicts_with(other.record, True) or one.class_names != other.class_names:
             return data_difference(one.config["data"], other.config["data"])
     return None
 
@@ -178,6 +160,6 @@ def data_difference(first: dict[str, Any], second: dict[str, Any]) -> str:
         return f"their data is {kinds[0]} and {kinds[1]}"
     one, other = first.get("init_args", {}), second.get("init_args", {})
     for key in one:
-        if key not in ("batch_size", "min_batches", "augment") and one[key] != other.get(key):
+        if key not in SERVING and one[key] != other.get(key):
             return f"their data.{key} is {one[key]} and {other.get(key)}"
     return "their data has the same settings, but not the same content"

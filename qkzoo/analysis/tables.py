@@ -3,16 +3,16 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from qkzoo.analysis.comparison import Design, Family, decimals, design_of
-from qkzoo.analysis.runs import Model
-from qkzoo.analysis.statistics import POWER
-from qkzoo.analysis.study import METRICS, Study
+from qkzoo.analysis.comparison import UNTRAINED, Design, Family, decimals, design_of
+from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.statistics import POWER, Finding
+from qkzoo.analysis.study import Model, Study
 from qkzoo.files import atomic, write_csv, write_text
 
 ABSENT = "\N{EN DASH}"
@@ -32,7 +32,7 @@ _LATEX = {
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     """A table of text. Its first ``labels`` columns are words, and the others numbers."""
 
     header: Sequence[str]
@@ -85,23 +85,40 @@ def model_record(model: Model) -> dict[str, Any]:
 def comparison_records(study: Study, families: Sequence[Family]) -> list[dict[str, Any]]:
     """The rows of ``comparisons.csv``."""
     shared = {"metric": study.metric, "test": design_of(study.fits).value}
+    no_finding = dict.fromkeys(field.name for field in fields(Finding)) | {"verdict": UNTRAINED}
+    rows = []
+    for family in families:
+        rows += [(c.model, c.other, c.role, asdict(c.finding)) for c in family.comparisons]
+        if model := family.model:
+            rows += [(model, twin, role, no_finding) for role, twin in family.untrained.items()]
     return [
-        {"model": each.model.name, "against": each.other.name, "role": each.role}
-        | asdict(each.finding)
-        | shared
-        for family in families
-        for each in family.comparisons
+        {"model": model.name, "against": other.name, "role": role} | finding | shared
+        for model, other, role, finding in rows
     ]
 
 
-def model_sheet(study: Study, metrics: Sequence[str] = ("accuracy",), costs: bool = True) -> Sheet:
+def model_table(study: Study) -> pd.DataFrame:
+    """The content of ``table.csv``."""
+    counts = dict.fromkeys(asdict(study.models[0].size), "Int64")
+    return pd.DataFrame([model_record(model) for model in ordered(study)]).astype(counts)
+
+
+def verdict_table(study: Study, families: Sequence[Family]) -> pd.DataFrame:
+    """The content of ``comparisons.csv``."""
+    columns = ["model", "against", "role", *(field.name for field in fields(Finding))]
+    return pd.DataFrame(comparison_records(study, families), columns=[*columns, "metric", "test"])
+
+
+def model_sheet(
+    study: Study, metrics: Sequence[str] = ("accuracy",), costs: bool = True
+) -> TextTable:
     """The primary metric and some others, then each model's size and speed."""
     records = [model_record(model) for model in ordered(study)]
     columns = {"model": [record["model"] for record in records]}
     for metric in dict.fromkeys([study.metric, *metrics]):
         spreads = [spread for record in records if (spread := record[f"{metric}_std"])]
         places = min(decimals(pd.Series(spreads, dtype=float).median()), 5) if spreads else 4
-        columns[METRICS[metric]] = [
+        columns[METRICS[metric].label] = [
             _number(record[metric], f".{places}f")
             + ("" if (std := record[f"{metric}_std"]) is None else f" ± {std:.{places}f}")
             for record in records
@@ -110,26 +127,31 @@ def model_sheet(study: Study, metrics: Sequence[str] = ("accuracy",), costs: boo
         for key in ("parameters", "qubits", "gates"):
             columns[key] = [_number(record[key] or None, ",") for record in records]
         columns["s/epoch"] = [_seconds(record["seconds_per_epoch"]) for record in records]
-    return Sheet(list(columns), list(zip(*columns.values(), strict=True)))
+    return TextTable(list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def verdict_sheet(families: Sequence[Family]) -> Sheet:
-    rows = [
-        [each.model.name, each.role or each.other.name, each.finding.verdict, *numbers]
-        for family in families
-        for each, numbers in zip(family.comparisons, family.numbers(), strict=True)
-    ]
-    return Sheet(["model", "against", "verdict", *FIGURES], rows, labels=3)
+def verdict_sheet(families: Sequence[Family]) -> TextTable:
+    rows = []
+    for family in families:
+        for each, numbers in zip(family.comparisons, family.numbers(), strict=True):
+            against = each.role or each.other.name
+            rows.append([each.model.name, against, each.finding.verdict, *numbers])
+        if model := family.model:
+            blanks = [ABSENT] * len(FIGURES)
+            rows += [[model.name, role, UNTRAINED, *blanks] for role in family.untrained]
+    return TextTable(["model", "against", "verdict", *FIGURES], rows, labels=3)
 
 
-def class_sheet(model: Model) -> Sheet:
+def class_sheet(model: Model) -> TextTable:
     """Each class against the rest, as means over the folds that have the class."""
     rows = []
     for name in model.fits[0].class_names:
-        folds = pd.DataFrame([fit.metrics["per_class"][name] for fit in model.fits], dtype=float)
+        folds = pd.DataFrame(
+            [fit.test_metrics["per_class"][name] for fit in model.fits], dtype=float
+        )
         means = folds[["precision", "recall", "f1", "auc"]].mean()
         rows.append([name, f"{folds['support'].mean():,.0f}", *(_number(v, ".3f") for v in means)])
-    return Sheet(["class", "test samples", "precision", "recall", "F1", "AUC"], rows)
+    return TextTable(["class", "test samples", "precision", "recall", "F1", "AUC"], rows)
 
 
 def method(study: Study) -> str:
@@ -139,23 +161,23 @@ def method(study: Study) -> str:
     if folds == 1:
         test = "paired bootstrap over test samples, blind to the luck of a single training run"
     return (
-        f"Differences in test {METRICS[study.metric]}: {test}. Holm's correction holds within "
-        f"each table. A true gap of the detectable size is found about {POWER:.0%} of the time; "
-        "a smaller one may well be missed."
+        f"Differences in test {METRICS[study.metric].label}: {test}. Holm's correction holds "
+        f"within each table. A true gap of the detectable size is found about {POWER:.0%} of the "
+        "time; a smaller one may well be missed."
     )
 
 
 def write_tables(study: Study, families: Sequence[Family], folder: Path) -> None:
     """Write ``table`` and ``comparisons`` as CSV, Parquet and LaTeX."""
-    tables = {"table": ([model_record(model) for model in ordered(study)], model_sheet(study))}
+    tables = {"table": (model_table(study), model_sheet(study))}
     if families:
-        tables["comparisons"] = comparison_records(study, families), verdict_sheet(families)
-    for name, (records, sheet) in tables.items():
-        write_csv(folder / f"{name}.csv", list(records[0]), (list(r.values()) for r in records))
-        counts = dict.fromkeys(records[0].keys() & asdict(study.models[0].size).keys(), "Int64")
+        tables["comparisons"] = verdict_table(study, families), verdict_sheet(families)
+    for name, (table, text) in tables.items():
+        rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+        write_csv(folder / f"{name}.csv", list(table), rows)
         with atomic(folder / f"{name}.parquet") as scratch:
-            pd.DataFrame(records).astype(counts).to_parquet(scratch, index=False)
-        write_text(folder / f"{name}.tex", sheet.latex())
+            table.to_parquet(scratch, index=False)
+        write_text(folder / f"{name}.tex", text.latex())
 
 
 def _number(value: float | None, form: str) -> str:

@@ -6,6 +6,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from qkzoo.errors import InputError
+
 _STATISTICS = ".running_mean", ".running_var"
 
 
@@ -22,7 +24,7 @@ class AverageWeights(Callback):
 
     def __init__(self, decay: float = 0.99) -> None:
         if not 0 <= decay < 1:
-            raise ValueError(f"decay must be at least 0 and below 1, not {decay}")
+            raise InputError(f"decay must be at least 0 and below 1, not {decay}")
         self.decay = decay
         self.aside: list[Tensor] = []  # the average, or the trained weights while it is in use
         self.in_use = False

@@ -10,6 +10,7 @@ from torch.optim import LBFGS
 from torch.utils.data import DataLoader
 
 from qkzoo.callbacks.averaging import AverageWeights
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN, KANLayer
 from qkzoo.kan.checks import number_between, whole_number
 from qkzoo.layers.mlp import MLP
@@ -49,7 +50,7 @@ class GridUpdate(Callback):
         # A KAN's twin trains with the same callbacks.
         if not any(isinstance(part, KANLayer | MLP) for part in pl_module.modules()):
             name = type(pl_module).__name__
-            raise ValueError(f"GridUpdate needs a KAN, and {name} has none; remove the callback")
+            raise InputError(f"GridUpdate needs a KAN, and {name} has none; remove the callback")
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch

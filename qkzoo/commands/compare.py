@@ -1,57 +1,83 @@
 """Train several models on the same folds, and test which is better.
 
-A MODEL is a recipe, a YAML file, or a class such as Forest.
-Any other option of `qkzoo cv`, such as --data.folds 5 or --data Table, holds for every model.
+A MODEL is a recipe, a YAML file, a class such as Forest, or the import path of a scikit-learn
+classifier. Any other option of `qkzoo cv`, such as --data.folds 5, holds for every model.
 """
 
 import argparse
-import secrets
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 
 import yaml
 
 from qkzoo.analysis.comparison import compare
-from qkzoo.analysis.study import FAILURE_FILE, METRICS, STUDY_FILE, check_metric, slug
-from qkzoo.config import Config, ConfigParser
-from qkzoo.experiments import contenders
-from qkzoo.experiments.folders import choose_folder, is_first_rank, read_config, read_results
-from qkzoo.experiments.planning import Entry, make_plan
-from qkzoo.experiments.reporting import REPORT, expendable, gather
-from qkzoo.experiments.study import Runner, claim
-from qkzoo.experiments.summary import print_study
-from qkzoo.experiments.training import Job
-from qkzoo.experiments.workers import available_cores, one_thread
-from qkzoo.files import read_json
+from qkzoo.analysis.metric_list import METRICS
+from qkzoo.commands.console import print_study
+from qkzoo.commands.options import REPORT, add_training_options, on_cluster, read_settings
+from qkzoo.commands.parser import CommandParser
+from qkzoo.commands.report import no_report
+from qkzoo.config import Config, Recipe
+from qkzoo.config.keys import short_key
+from qkzoo.config.models import is_import_path
+from qkzoo.errors import InputError, is_users, warn_on_failure
+from qkzoo.experiments.comparison import as_study, choose_metric, plan_comparison, run_comparison
+from qkzoo.experiments.contenders import Entrant, name_of, read_entrants
+from qkzoo.experiments.planning import Plan
+from qkzoo.experiments.training import Settings
+from qkzoo.runs import store
+from qkzoo.runs.claims import is_first_rank
 
 
 def run(args: Sequence[str]) -> None:
     options, rest = _parser().parse_known_args(args)
     if asked := [k for k, arg in enumerate(rest) if arg.partition("=")[0].endswith(".help")]:
-        ConfigParser.create("compare").read(rest[asked[0] :])
-    recipes, overrides = contenders.split_arguments(rest)
-    if not recipes:
-        raise ValueError("which models? Name recipes or YAML files; `qkzoo list` shows the recipes")
-    if options.workers is not None and options.workers < 1:
-        raise ValueError(f"--workers must be at least 1, not {options.workers}")
-    folder = choose_folder(options.out, {"model": {"class_path": "compare"}}, options.resume)
-    metric = options.metric or read_json(folder / STUDY_FILE).get("metric", "auc_macro")
-    check_metric(metric)
-    job = Job(options.resume, options.init_from and Path(options.init_from), options.wandb)
-    configs = contenders.read_configs(recipes, overrides)
-    _draw_seeds(configs, folder)
-    with one_thread():
-        data = contenders.share_folds(configs, job, contenders.sets_repeats(recipes, overrides))
-        plan = make_plan(configs, data, options.controls)
+        CommandParser.create("compare").read(rest[asked[0] :])
+    settings = read_settings(options, "compare")
+    metric = choose_metric(options.metric, settings.folder)
+    plan = plan_comparison(read_models(rest), settings, options.controls)
     if options.print_config:
-        print(yaml.safe_dump({entry.name: entry.config for entry in plan.entries}, sort_keys=False))
+        print(yaml.safe_dump({each.name: each.config for each in plan.contenders}, sort_keys=False))
         return
-    one_of_many = plan.entries[0].config["data"]["init_args"]["fold"] is not None  # an array job
-    claim(folder, plan, metric, options.resume or one_of_many)
-    reports = options.report == "true"
-    Runner(folder, job, options.workers or available_cores(), reports).run(plan.entries)
+    with on_cluster(settings, options.cluster) as connected:
+        run_comparison(plan, connected, metric)
     if is_first_rank():
-        _conclude(folder, plan.entries, job, reports)
+        _conclude(plan, settings, metric, options.report == "true")
+
+
+def read_models(args: Sequence[str]) -> dict[str, Recipe]:
+    """Read the models that a command line names, each with the options that they share."""
+    models, shared = _split_arguments(args)
+    if not models:
+        raise InputError("which models? Name recipes or YAML files; `qkzoo list` shows the recipes")
+    parser = CommandParser.create("compare")
+    found = (
+        (arg, re.match(r"model\.(\w+)", short_key(arg[2:].partition("=")[0]))) for arg in shared
+    )
+    of_models = {arg: match[1] for arg, match in found if match}
+
+    def read(model: str, base: Config, arguments: Sequence[str]) -> Recipe:
+        own = [arg for arg in shared if arg not in of_models or of_models[arg] in arguments]
+        option = "--model" if is_import_path(model) else "--config"
+        return parser.read([f"{option}={model}", *own], base)[0]
+
+    entrants = [Entrant(name_of(m), is_import_path(m), partial(read, m)) for m in models]
+    return read_entrants(entrants, of_models.values())
+
+
+def _split_arguments(args: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Tell the models from the options, and join each option to its one value."""
+    models, options, rest = [], [], iter(args)
+    for arg in rest:
+        if not arg.startswith("-"):
+            models.append(arg)
+        elif "=" in arg:
+            options.append(arg)
+        elif (value := next(rest, None)) is None or value.startswith("--"):
+            raise InputError(f"{arg} is no switch, and has no value; see `qkzoo compare --help`")
+        else:
+            options.append(f"{arg}={value}")
+    return models, options
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -66,42 +92,32 @@ def _parser() -> argparse.ArgumentParser:
     add("--controls", action="store_true", help="Add each model's twins, and simple baselines.")
     add("--metric", help=f"The primary metric: {', '.join(METRICS)}. By default the first.")
     add("--print_config", action="store_true", help="Show every model's config, and train none.")
-    add("--out", help="The study's folder; by default a new one under runs/.")
-    add("--resume", action="store_true", help="Continue the study in --out.")
-    add("--workers", type=int, help="Processes for small models' fits; by default one a core.")
-    add("--init_from", help="A cv run whose finished stages the staged recipes reuse.")
-    add("--wandb", metavar="PROJECT", help="Log each model as a run of this W&B project.")
+    add_training_options(parser)
     add("--report", type=str.lower, choices=("true", "false"), default="true", help=REPORT)
     return parser
 
 
-def _draw_seeds(configs: dict[str, Config], folder: Path) -> None:
-    """A seed that is left to chance is drawn once, and then read from the study."""
-    drawn = secrets.randbits(32)
-    for name, config in configs.items():
-        if isinstance(config["seed_everything"], bool):
-            if ((home := folder / slug(name)) / "config.yaml").exists():
-                drawn = read_config(home)["seed_everything"]
-            config["seed_everything"] = drawn
-
-
-def _conclude(folder: Path, entries: Sequence[Entry], job: Job, reports: bool) -> None:
-    sound = [entry for entry in entries if not entry.failure]
-    if not all(read_results(folder / entry.folder) for entry in sound):
+def _conclude(plan: Plan, settings: Settings, metric: str, reports: bool) -> None:
+    folder, sound = settings.folder, [each for each in plan.contenders if not each.failure]
+    assert folder is not None
+    if not all(each.is_finished for each in sound):
         print(f"Other folds are unfinished; `qkzoo report {folder}` covers those that are done")
-    elif any(not entry.is_control for entry in sound):
-        study = gather([folder], trust=None, explain=reports, job=job)
+    elif any(not each.is_control for each in sound):
+        study = as_study(plan, settings, metric, exhibits=reports)
         families = compare(study)
         print_study(study, families)
         print(f"Results are in {folder}")
         if reports:
-            with expendable(f"{folder} has no report; try `qkzoo report {folder}`"):
+            with warn_on_failure(no_report(folder)):
                 from qkzoo.analysis.report import write_report
 
                 print(f"The report is {write_report(study, families, folder)}")
-    if failed := [entry for entry in entries if entry.failure]:
-        first = failed[0]
-        raise ValueError(
-            f"{len(failed)} of {len(entries)} models failed; {first.name}: "
-            f"{str(first.failure).splitlines()[0]} (see {folder / first.folder / FAILURE_FILE})"
+    failed = [(each, each.failure) for each in plan.contenders if each.failure]
+    for _, failure in failed:
+        if not is_users(failure.error):
+            failure.throw()
+    for first, failure in failed[:1]:
+        raise InputError(
+            f"{len(failed)} of {len(plan.contenders)} models failed; {first.name}: "
+            f"{failure.line} (see {folder / first.folder / store.FAILURE})"
         )

@@ -12,10 +12,12 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from qkzoo.commands.options import find_data, read_trained
-from qkzoo.config import ConfigParser, instantiate
+from qkzoo.commands.parser import CommandParser
+from qkzoo.config import build
 from qkzoo.datamodules.samples import Array
-from qkzoo.experiments.folders import RUN_FILES
+from qkzoo.errors import InputError
 from qkzoo.export import Report, export_circuits, export_network
+from qkzoo.runs.store import RUN_FILES
 from qkzoo.zoo.loading import restore
 
 Format = Literal["onnx", "tflite", "qasm"]
@@ -24,7 +26,7 @@ _EARLIER_EXPORT = re.compile(rb"\Z|\x08.\x12\x05qkzoo|....TFL3|OPENQASM.*by qkzo
 
 
 def run(args: Sequence[str]) -> None:
-    parser = ConfigParser.create("export", __doc__)
+    parser = CommandParser.create("export", __doc__)
     parser.add_argument(
         "--format", type=Format | None, help="The file's kind; by default its suffix, or onnx."
     )
@@ -49,7 +51,7 @@ def run(args: Sequence[str]) -> None:
     is_qasm = options.format == "qasm"
     _check_replaceable(out)
     if options.int8 and is_qasm:
-        raise ValueError("--int8 is for --format onnx and tflite, not qasm; leave it out")
+        raise InputError("--int8 is for --format onnx and tflite, not qasm; leave it out")
     model, data = restore(checkpoint, config["model"]), None
     if not options.without_data and (options.int8 or not options.input):
         data = find_data(config, model, args, required=options.int8)
@@ -58,14 +60,14 @@ def run(args: Sequence[str]) -> None:
     count = 1 if is_qasm else options.samples
     if options.input:
         path = Path(options.input).expanduser()
-        given, _ = instantiate(config).data.read_inputs(path, model.provenance)
+        given, _ = build(config, "data").read_inputs(path, model.provenance)
         inputs, source = _spread(given, np.arange(len(given)), count), f"inputs of {path}"
     elif data:
         inputs = _spread(data.samples.inputs, data.split.val, count)
         labels, source = _spread(data.samples.labels, data.split.val, count), "validation samples"
     if options.int8:
         if not data:
-            raise ValueError("--int8 is calibrated on training data; leave out --without_data")
+            raise InputError("--int8 is calibrated on training data; leave out --without_data")
         data.split.require("train")
         calibration = _spread(data.samples.inputs, data.split.train, _CALIBRATION)
 
@@ -74,7 +76,7 @@ def run(args: Sequence[str]) -> None:
             model, out, options.format, inputs, labels, calibration, options.tolerance
         )
     elif inputs is None or not len(inputs):
-        raise ValueError("--format qasm writes the circuit of one input; give --input")
+        raise InputError("--format qasm writes the circuit of one input; give --input")
     else:
         report = export_circuits(model, out, inputs[0], options.tolerance)
     _print(report, out, source)
@@ -85,7 +87,7 @@ def _format(out: Path, given: str | None) -> str:
     if suffix not in get_args(Format):
         return given or "onnx"
     if given not in (None, suffix):
-        raise ValueError(f"--format is {given}, but --out ends in {out.suffix}; change one")
+        raise InputError(f"--format is {given}, but --out ends in {out.suffix}; change one")
     return suffix
 
 

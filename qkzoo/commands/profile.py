@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from qkzoo.analysis.size import measure_size
 from qkzoo.commands.options import read_trained
-from qkzoo.config import ConfigParser
+from qkzoo.commands.parser import CommandParser
 from qkzoo.export.profiling import BATCHES, SIDES, allowed_shapes, measure_costs
 from qkzoo.zoo.loading import restore
 
@@ -18,7 +18,7 @@ _ROW = "{:>14} {:>6} {:>12} {:>14} {:>12}"
 
 
 def run(args: Sequence[str]) -> None:
-    parser = ConfigParser.create("profile", __doc__)
+    parser = CommandParser.create("profile", __doc__)
     parser.add_argument(
         "--batches", type=list[PositiveInt], default=list(BATCHES), help="The batch sizes."
     )

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from qkzoo.commands.parser import CommandParser
 from qkzoo.commands.validate import score_split
-from qkzoo.config import ConfigParser
 
 
 def run(args: Sequence[str]) -> None:
-    score_split("test", ConfigParser.create("test", __doc__), args)
+    score_split("test", CommandParser.create("test", __doc__), args)

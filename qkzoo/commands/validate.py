@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 
-from qkzoo.commands.options import OUT, read_trained
-from qkzoo.config import ConfigParser
-from qkzoo.experiments.console import print_results
+from qkzoo.commands.console import print_results
+from qkzoo.commands.options import OUT, choose_folder, read_trained
+from qkzoo.commands.parser import CommandParser
 from qkzoo.experiments.evaluation import evaluate
-from qkzoo.experiments.folders import choose_folder
+from qkzoo.runs.claims import is_first_rank
 
 
 def run(args: Sequence[str]) -> None:
-    score_split("val", ConfigParser.create("validate", __doc__), args)
+    score_split("val", CommandParser.create("validate", __doc__), args)
 
 
-def score_split(split: str, parser: ConfigParser, args: Sequence[str]) -> None:
+def score_split(split: str, parser: CommandParser, args: Sequence[str]) -> None:
     parser.add_argument("--out", help=OUT)
     checkpoint, config, options = read_trained(parser, args)
-    folder = choose_folder(options.out, config)
-    print_results(evaluate(checkpoint, config, split, folder), folder)
+    folder = choose_folder(options.out, config["model"]["class_path"])
+    result = evaluate(checkpoint, config, split, folder)
+    if is_first_rank():
+        print_results(result.metrics, folder)

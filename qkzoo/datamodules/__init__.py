@@ -6,6 +6,7 @@ from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.cifar10 import CIFAR10
 from qkzoo.datamodules.digits import Digits
 from qkzoo.datamodules.image_folder import ImageFolder
+from qkzoo.datamodules.in_memory import InMemory
 from qkzoo.datamodules.jets import Jets
 from qkzoo.datamodules.lfw import LFW
 from qkzoo.datamodules.medmnist import MedMNIST
@@ -23,6 +24,7 @@ __all__ = [
     "Augment",
     "Digits",
     "ImageFolder",
+    "InMemory",
     "Jets",
     "KFoldDataModule",
     "MedMNIST",

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.base import KFoldDataModule
+from qkzoo.datamodules.inputs import Inputs, read_inputs
 from qkzoo.datamodules.npz import Channels, read_npz
 from qkzoo.datamodules.samples import Samples
 
@@ -19,3 +21,6 @@ class Arrays(KFoldDataModule):
 
     def load(self) -> Samples:
         return read_npz(Path(self.path), self.folder, self.channels)
+
+    def read_inputs(self, path: Path, model: Provenance) -> Inputs:
+        return read_inputs(path, model, self.channels)

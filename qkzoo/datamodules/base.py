@@ -1,13 +1,12 @@
 """The base of every dataset: folds, batches and augmentation."""
 
-import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import platformdirs
@@ -15,6 +14,7 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
+from qkzoo.analysis.results import DataRecord
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.augment import Augment
 from qkzoo.datamodules.batches import Batch, Batches, as_float
@@ -22,7 +22,9 @@ from qkzoo.datamodules.copies import find_copies
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.groups import read_groups
 from qkzoo.datamodules.inputs import Inputs, read_inputs
-from qkzoo.datamodules.samples import Array, Samples
+from qkzoo.datamodules.recognition import remember
+from qkzoo.datamodules.samples import Array, Samples, digest_of
+from qkzoo.errors import InputError
 
 _LEAST = {"batch_size": 1, "min_batches": 1, "folds": 2, "repeats": 1, "split_seed": 0}
 
@@ -30,6 +32,8 @@ _LEAST = {"batch_size": 1, "min_batches": 1, "folds": 2, "repeats": 1, "split_se
 @dataclass(kw_only=True, eq=False)
 class KFoldDataModule(LightningDataModule, ABC):
     """A subclass is a dataclass that adds its own options and defines ``load``."""
+
+    published: ClassVar[bool] = False  # A benchmark's own splits are kept, copies and all.
 
     root: str | None = None
     """The data folder. By default $QKZOO_DATA, or else the user's cache folder."""
@@ -54,19 +58,21 @@ class KFoldDataModule(LightningDataModule, ABC):
     group: str | None = None
     """The column that holds the group."""
     group_copies: bool = True
-    """Without groups or a test split, whether a sample and its copies form a group."""
+    """Whether to keep a sample and its copies on one side of every split."""
+    rename_classes: dict[str | int, str | int] | None = None
+    """New names for the data's classes, such as {0: healthy, 1: disease}."""
     augment: Augment = field(default_factory=Augment)
 
     def __post_init__(self) -> None:
         super().__init__()
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) < least:
-                raise ValueError(f"data.{name} must be at least {least}, not {value}")
+                raise InputError(f"data.{name} must be at least {least}, not {value}")
         for name in ("val_fraction", "test_fraction"):
             if not 0 < (value := getattr(self, name)) < 1:
-                raise ValueError(f"data.{name} must be between 0 and 1, not {value}")
+                raise InputError(f"data.{name} must be between 0 and 1, not {value}")
         if self.fold is not None and not 0 <= self.fold < self.folds * self.repeats:
-            raise ValueError(
+            raise InputError(
                 f"data.fold must be 0 to {self.folds * self.repeats - 1}, not {self.fold}; "
                 "set --data.folds for more"
             )
@@ -85,17 +91,16 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     @cached_property
     def samples(self) -> Samples:
-        samples = self.load()
+        samples = _renamed(self.load(), self.rename_classes or {})
         groups = samples.groups
         if self.groups is not None:
             groups = read_groups(Path(self.groups), self.group, samples)
         if groups is None and self.group is not None:
-            raise ValueError(f"data.group is {self.group!r}, so give its table: --data.groups")
-        if groups is None and self.group_copies and "test" not in samples.splits:
-            groups = find_copies(samples.inputs)
-        if groups is None:
-            return samples
-        return replace(samples, groups=np.unique(groups, return_inverse=True)[1])
+            raise InputError(f"data.group is {self.group!r}, so give its table: --data.groups")
+        is_benchmark = self.published and "test" in samples.splits
+        copies = find_copies(samples) if self.group_copies and not is_benchmark else None
+        groups = copies if groups is None else np.unique(groups, return_inverse=True)[1]
+        return samples.with_same_inputs(groups=groups, copies=copies)
 
     @cached_property
     def split(self) -> Split:
@@ -125,7 +130,22 @@ class KFoldDataModule(LightningDataModule, ABC):
             "pixel_ranges": self.samples.pixel_ranges,
             "data_fingerprint": self.fingerprint(),
             "split_fingerprint": self.fingerprint(inputs=False),
+            "data_digest": self.samples.digest,
+            "seen": remember(self.samples, self.split),
         }
+
+    def record(self) -> DataRecord:
+        """Return what a result notes of its data."""
+        groups = self.samples.groups
+        return DataRecord(
+            data_fingerprint=self.fingerprint(),
+            data_digest=self.samples.digest,
+            class_names=list(self.samples.class_names),
+            train_samples=len(self.split.train),
+            test_split=self.test_design,
+            test_groups=None if groups is None else groups[self.split.test].tolist(),
+            dropped_copies=self.dropped_copies(),
+        )
 
     def summary(self) -> str:
         """Say in a line what was read."""
@@ -136,16 +156,25 @@ class KFoldDataModule(LightningDataModule, ABC):
         text += f", in {self.num_classes} classes"
         if samples.groups is None:
             return text
-        return f"{text} and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"
+        text += f" and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"
+        if dropped := self.dropped_copies():
+            text += f"; {dropped:,} copies of held-out samples are left out of training"
+        return text
+
+    def dropped_copies(self) -> int:
+        """Count the samples that are in no part, since a held-out sample is their copy."""
+        if (copies := self.samples.copies) is None:
+            return 0
+        held_out = np.concatenate([self.split.val, self.split.test])
+        dropped = np.isin(copies, copies[held_out])
+        dropped[held_out] = dropped[self.split.train] = False
+        return int(dropped.sum())
 
     def fingerprint(self, inputs: bool = True) -> str:
         """Digest the split, the labels and, if wanted, about a thousand evenly spaced inputs."""
-        samples, split, digest = self.samples, self.split, hashlib.sha256()
-        if inputs:
-            digest.update(samples.inputs[:: len(samples.inputs) // 1000 + 1].tobytes())
-        for part in (samples.labels, split.train, split.val, split.test):
-            digest.update(np.append(part, -1).astype("<i8").tobytes())
-        return digest.hexdigest()[:16]
+        samples, split = self.samples, self.split
+        start = samples.inputs[:: len(samples.inputs) // 1000 + 1].tobytes() if inputs else b""
+        return digest_of(samples.labels, split.train, split.val, split.test, start=start)
 
     def class_counts(self) -> Tensor:
         labels = self.samples.labels[self.split.train]
@@ -164,25 +193,18 @@ class KFoldDataModule(LightningDataModule, ABC):
     def use_features(self, names: Sequence[str] | None) -> None:
         """Before loading, ask for a trained model's features, if the data names its own."""
 
-    def use_whole(self, part: str) -> None:
-        """Make all samples the "val" or the "test" part, for a model that trained on others."""
-        self.split = Split.only(part, np.arange(len(self.samples.labels)))
-
     def use_classes(self, class_names: Sequence[str]) -> None:
-        """Number the labels as a trained model does, matching its classes by name or number."""
-        known = {str(label): label for label in range(len(class_names))}
-        if set(self.samples.class_names) <= set(class_names):
-            known = {name: label for label, name in enumerate(class_names)}
-        elif any(name.isdigit() for name in class_names):
-            known = {}  # A number would be ambiguous: a name, or a position?
-        if not set(self.samples.class_names) <= set(known):
-            raise ValueError(
-                f"the data's classes {self.samples.class_names} are not among the model's "
-                f"{list(class_names)}; use the data that it was trained for"
+        """Number the labels as a trained model does, matching its classes by name."""
+        own, known = self.samples.class_names, {name: k for k, name in enumerate(class_names)}
+        if unknown := [name for name in own if name not in known]:
+            example = ", ".join(f"{name}: NAME" for name in unknown[:3])
+            raise InputError(
+                f"the data's classes {unknown} are not among the model's {list(class_names)}; "
+                f"say which is which with --data.rename_classes '{{{example}}}'"
             )
         _ = self.split  # The split is drawn from the data's own numbering.
-        labels = np.array([known[name] for name in self.samples.class_names])[self.samples.labels]
-        self.samples = replace(self.samples, labels=labels, class_names=list(class_names))
+        labels = np.array([known[name] for name in own])[self.samples.labels]
+        self.samples = self.samples.with_same_inputs(labels=labels, class_names=list(class_names))
 
     def read_inputs(self, path: Path, model: Provenance) -> Inputs:
         """Read new, unlabelled inputs for a trained model."""
@@ -223,3 +245,14 @@ class KFoldDataModule(LightningDataModule, ABC):
         epoch = self.trainer.current_epoch if self.trainer else 0
         self._random = np.random.default_rng([self.seed, epoch, 1 + self._rank()[0]])
         return np.random.default_rng([self.seed, epoch, 0])
+
+
+def _renamed(samples: Samples, new_names: dict[str | int, str | int]) -> Samples:
+    """Rename classes. They keep their order, and those that get one name become one class."""
+    if not new_names:
+        return samples
+    by_name = {str(old): str(new) for old, new in new_names.items()}
+    names = [by_name.get(name, name) for name in samples.class_names]
+    classes = list(dict.fromkeys(names))
+    labels = np.array([classes.index(name) for name in names])[samples.labels]
+    return replace(samples, labels=labels, class_names=classes)

@@ -9,11 +9,14 @@ import numpy as np
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.download import download, unpack
 from qkzoo.datamodules.samples import Samples, consecutive_splits
+from qkzoo.errors import InputError
 
 
 @dataclass(kw_only=True, eq=False)
 class CIFAR10(KFoldDataModule):
     """60,000 colour images of 32x32 pixels, in ten classes, with the published test split."""
+
+    published = True
 
     def load(self) -> Samples:
         from torchvision import datasets
@@ -36,7 +39,7 @@ class CIFAR10(KFoldDataModule):
         try:
             train, test = Unchecked(self.folder, train=True), Unchecked(self.folder, train=False)
         except (pickle.UnpicklingError, EOFError, OSError, LookupError, RuntimeError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{batches} is corrupt or incomplete ({error}); delete it to unpack it again"
             ) from error
         return Samples(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkzoo.datamodules.sheet import TEXT, Fault, Sheet, refuse
+from qkzoo.errors import InputError
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|identifier)$|^id[\W_]|^(index|idx|row|#|unnamed: \d+)$"
@@ -28,14 +29,15 @@ def read_features(
     excluded = {table.require(name) for name in others}
     names = [name for name in table.header if name not in excluded]
     if chosen is not None:
+        table.require_apart(chosen)
         names = list(dict.fromkeys(map(table.require, chosen)))
         if both := excluded.intersection(names):
-            raise ValueError(
+            raise InputError(
                 f"data.features holds {both.pop()!r}, which is the target, the group or ignored; "
                 "take it out"
             )
     if not names:
-        raise ValueError(f"{table.path} has no feature left; its columns are {table.header}")
+        raise InputError(f"{table.path} has no feature left; its columns are {table.header}")
     values = table.parse(names)
     refuse(
         [
@@ -56,21 +58,21 @@ def read_classes(table: Sheet, target: str) -> tuple[NDArray[Any], list[str]]:
         labels = np.argsort(order)[labels]
     classes: list[str] = names.tolist()
     if len(classes) < 2:
-        raise ValueError(f"data.target {target!r} is always {classes[0]!r}; it needs two classes")
+        raise InputError(f"data.target {target!r} is always {classes[0]!r}; it needs two classes")
     if len(classes) > max(10, len(values) / 2):
-        raise ValueError(
+        raise InputError(
             f"data.target {target!r} has {len(classes)} values in {len(values)} rows; "
             "choose a column of classes, not of measurements or ids"
         )
     spellings: dict[str, str] = {}
     for name, row, count in zip(classes, first, counts, strict=True):
         if (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise ValueError(
+            raise InputError(
                 f"{table.path} has both the classes {other!r} and {name!r}; spell them alike, "
                 "or apart"
             )
         if count == 1 or name.casefold() in ("nan", "n/a", "#n/a", "null", "?"):
-            raise ValueError(
+            raise InputError(
                 f"{table.place(row)}: the class {name!r} "
                 f"{'has only this row' if count == 1 else 'stands for a missing label'}; "
                 "correct it or delete the row"

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from qkzoo.datamodules.samples import Array
+from qkzoo.errors import InputError
 
 PixelRanges = Mapping[str, list[float]]  # black and white, by kind of number
 NOMINAL_RANGES: PixelRanges = {"integer": [0, 2**16 - 1], "float": [0, 1]}
@@ -27,7 +28,7 @@ def read_deep(file: Any) -> Array | None:
         ImageOps.exif_transpose(file, in_place=True)
         pixels = np.asarray(file)[..., None]
         if not np.isfinite(pixels).all():
-            raise ValueError("it has NaN or infinite pixels")
+            raise InputError("it has NaN or infinite pixels")
         return pixels.view(np.uint32) if unsigned and file.mode == "I" else pixels
     if file.mode not in ("LA", "RGB", "RGBA") or (colour := _decode_colour(file)) is None:
         return None
@@ -65,7 +66,7 @@ def to_fractions(pixels: Array, ranges: PixelRanges, shape: Sequence[int]) -> Ar
     black, white = {**NOMINAL_RANGES, **ranges}[kind_of(pixels)]
     values = (without_alpha(pixels) - np.float64(black)) / (white - black)
     if not -1 <= values.mean() <= 2:  # A few pixels may well saturate, but this is another unit.
-        raise ValueError(
+        raise InputError(
             f"its pixels average {without_alpha(pixels).mean():g}, "
             f"and the model was trained on {black:g} to {white:g}"
         )

@@ -14,6 +14,7 @@ from urllib.request import urlopen
 from filelock import FileLock
 from tqdm import tqdm
 
+from qkzoo.errors import InputError
 from qkzoo.files import atomic, remove_scraps
 
 _ALLOWED = ContextVar("downloads are allowed", default=True)
@@ -56,7 +57,7 @@ def unpack(archive: Path, folder: Path) -> None:
             with tarfile.open(archive) as tar:
                 tar.extractall(scratch, filter="data")
         except (tarfile.TarError, EOFError) as error:
-            raise ValueError(f"{archive} is corrupt; delete it to download it again") from error
+            raise InputError(f"{archive} is corrupt; delete it to download it again") from error
         if not folder.exists():  # Another run may have been quicker.
             Path(scratch, folder.name).rename(folder)
 

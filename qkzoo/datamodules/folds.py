@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from qkzoo.datamodules.samples import Array, Samples
+from qkzoo.errors import InputError
 
 _MANY_GROUPS = 3000  # scikit-learn takes a second over these
 
@@ -26,7 +27,7 @@ class Split:
     def require(self, *parts: str) -> None:
         for part in parts:
             if not len(getattr(self, part)):
-                raise ValueError(
+                raise InputError(
                     f"the data's {part} part is empty; it needs more samples or groups"
                 )
 
@@ -39,6 +40,7 @@ class Splitter:
     seed: int
     val_fraction: float
     test_fraction: float
+    every_class_in_every_fold: bool = True  # not so in the splits of format 1
 
     def single(self) -> Split:
         """Use the dataset's own splits, and hold out those that it lacks."""
@@ -64,19 +66,23 @@ class Splitter:
         self._require_enough(pool, folds)
         labels, groups = self.samples.labels[pool], self.samples.groups
         units = _packed(pool if groups is None else groups[pool])
-        inside = _deal(_packed(labels), units, folds, seed) == position
+        dealt = _deal(_packed(labels), units, folds, seed, self.every_class_in_every_fold)
+        inside = dealt == position
         rest, part = pool[~inside], pool[inside]
         if test is None:
-            return Split(*self._hold_out(rest, self.val_fraction, seed), part)
-        return Split(rest, part, test)
+            train, val = self._hold_out(self._apart(rest, part), self.val_fraction, seed)
+            return Split(self._apart(train, val), val, part)
+        return Split(self._apart(rest, part), part, test)
 
     def _all(self) -> Array:
         return np.arange(len(self.samples.labels))
 
     def _apart(self, rows: Array, others: Array) -> Array:
-        """Drop the rows whose group is among the others'."""
-        groups = self.samples.groups
-        return rows if groups is None else rows[~np.isin(groups[rows], groups[others])]
+        """Drop the rows that share a group with one of the others, or are a copy of one."""
+        for numbers in (self.samples.groups, self.samples.copies):
+            if numbers is not None:
+                rows = rows[~np.isin(numbers[rows], numbers[others])]
+        return rows
 
     def _hold_out(self, rows: Array, fraction: float, seed: int) -> tuple[Array, Array]:
         """Hold out about that share of each class, and leave every class something to train on."""
@@ -103,14 +109,14 @@ class Splitter:
             name = self.samples.class_names[present[counts.argmin()]]
             unit = "samples" if groups is None else "groups"
             remedy = f"use --data.folds {fewest}" if fewest > 1 else "remove the class"
-            raise ValueError(
+            raise InputError(
                 f"{folds} folds need {folds} {unit} of each class, but {name!r} has {fewest}; "
                 f"{remedy}, or add data"
             )
 
 
 @lru_cache(16)
-def _deal(labels: bytes, groups: bytes, folds: int, seed: int) -> Array:
+def _deal(labels: bytes, groups: bytes, folds: int, seed: int, every_class: bool) -> Array:
     """Return each sample's fold. It may take a second, so all fits share it."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
@@ -120,12 +126,16 @@ def _deal(labels: bytes, groups: bytes, folds: int, seed: int) -> Array:
     if len(strata) == len(units):
         pairs = StratifiedKFold(folds, shuffle=True, random_state=seed).split(classes, classes)
     elif len(strata) < _MANY_GROUPS:
-        splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-        pairs = splitter.split(units, classes, units)
+        # Before scikit-learn 1.8, the splitter's own shuffle undoes its stratification.
+        shuffled = np.argsort(np.random.RandomState(seed).permutation(len(strata)))[units]
+        pairs = StratifiedGroupKFold(folds).split(units, classes, shuffled)
     else:
         return np.asarray(_largest_first(np.bincount(units), strata, folds, seed)[units])
     for fold, (_, part) in enumerate(pairs):
         dealt[part] = fold
+    # With groups of very different sizes, scikit-learn may leave a fold without a rare class.
+    if every_class and len(np.unique(classes * folds + dealt)) < len(np.unique(classes)) * folds:
+        return np.asarray(_largest_first(np.bincount(units), strata, folds, seed)[units])
     return dealt
 
 

@@ -11,6 +11,7 @@ from qkzoo.datamodules.images import as_text
 from qkzoo.datamodules.samples import Array, Samples
 from qkzoo.datamodules.sheet import Sheet
 from qkzoo.datamodules.tables import read_table
+from qkzoo.errors import InputError
 
 
 def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
@@ -27,7 +28,7 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
     groups = read_names(table, column or _group_column(table))
     count = len(samples.labels)
     if len(groups) != count:
-        raise ValueError(
+        raise InputError(
             f"{path} has {len(groups)} rows below its header, but the data has {count} samples; "
             "give a header and one row for each"
         )
@@ -39,11 +40,11 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
     ordered = np.empty_like(groups)
     for name, (lines, rows) in parts.items():
         if len(lines) != len(rows):
-            raise ValueError(f"{path} has {len(lines)} rows in split {name}, but needs {len(rows)}")
+            raise InputError(f"{path} has {len(lines)} rows in split {name}, but needs {len(rows)}")
         if index is not None:
             line_of = dict(zip(index[lines], lines, strict=True))
             if missing := [i for i in range(len(rows)) if str(i) not in line_of]:
-                raise ValueError(f"{path} lacks index {missing[0]} of {name}; count samples from 0")
+                raise InputError(f"{path} lacks index {missing[0]} of {name}; count samples from 0")
             lines = np.array([line_of[str(i)] for i in range(len(rows))])
         ordered[rows] = groups[lines]
     return ordered
@@ -66,12 +67,12 @@ def _find_files(table: Sheet, files: Sequence[str]) -> tuple[str, Array]:
     rank = {name: (lines.count(-1), stems_only[name]) for name, lines in matches.items()}
     naming = min(rank, key=rank.__getitem__)
     if -1 in matches[naming]:
-        raise ValueError(
+        raise InputError(
             f"{table.path} needs exactly one row for {files[matches[naming].index(-1)]}; give it a "
             "column of the files' names, with their folders where two have the same name"
         )
     if rivals := [n for n in rank if rank[n] == rank[naming] and matches[n] != matches[naming]]:
-        raise ValueError(
+        raise InputError(
             f"both {naming!r} and {rivals[0]!r} in {table.path} could name the files; "
             "delete one, or give the names their suffixes"
         )
@@ -91,4 +92,4 @@ def _group_column(table: Sheet, naming: str = "") -> str:
     for candidates in ([name for name in others if name.casefold() == "group"], others, ids):
         if len(candidates) == 1:
             return candidates[0]
-    raise ValueError(f"{table.path} has the columns {table.header}; choose one with --data.group")
+    raise InputError(f"{table.path} has the columns {table.header}; choose one with --data.group")

@@ -20,6 +20,7 @@ from qkzoo.datamodules.images import (
     visible,
 )
 from qkzoo.datamodules.samples import Samples, consecutive_splits
+from qkzoo.errors import InputError
 
 Labelled = dict[Path, str]  # each image's class
 SPLITS = {
@@ -49,7 +50,7 @@ class ImageFolder(KFoldDataModule):
 def image_shape(size: int | Sequence[int], greyscale: bool = False) -> tuple[int, int, int]:
     height, width = (size, size) if isinstance(size, int) else size
     if not 1 <= min(height, width) <= max(height, width) <= LARGEST_SIDE:
-        raise ValueError(f"data.size must be 1 to {LARGEST_SIDE} pixels a side, not {size}")
+        raise InputError(f"data.size must be 1 to {LARGEST_SIDE} pixels a side, not {size}")
     return 1 if greyscale else 3, height, width
 
 
@@ -62,7 +63,7 @@ def scan(folder: Path, root: Path) -> dict[str, Labelled]:
     if not splits:
         return {"": _scan_classes(folder, children, least=2)}
     if "train" not in splits and "val" in splits:
-        raise ValueError(f"{folder} has {splits['val'].name}/ but no train/; add or rename one")
+        raise InputError(f"{folder} has {splits['val'].name}/ but no train/; add or rename one")
     parts = {
         split: _scan_classes(path, _subfolders(path), least=2 if split == "train" else 1)
         for split, path in splits.items()
@@ -70,7 +71,7 @@ def scan(folder: Path, root: Path) -> dict[str, Labelled]:
     known = set(next(iter(parts.values())).values())
     for split, part in parts.items():
         if unknown := sorted(set(part.values()) - known):
-            raise ValueError(
+            raise InputError(
                 f"the class {unknown[0]!r} is in {splits[split]} but not in {splits['train']}; "
                 "name the class folders alike"
             )
@@ -135,7 +136,7 @@ def _find_splits(children: Sequence[Path]) -> dict[str, Path]:
     if others and not any(map(_subfolders, named.values())):
         return {}
     if strays := [child for child in others if find_images(child)]:
-        raise ValueError(
+        raise InputError(
             f"{strays[0]} holds images but is not one of the splits beside it; "
             "move it away, or into train/, val/ or test/"
         )
@@ -145,10 +146,10 @@ def _find_splits(children: Sequence[Path]) -> dict[str, Path]:
 def _scan_classes(folder: Path, classes: Sequence[Path], least: int) -> Labelled:
     if len(classes) < least:
         found = f"only the class folder {classes[0].name}" if classes else "no class folders"
-        raise ValueError(f"{folder} has {found}; put each class's images in a folder of its own")
+        raise InputError(f"{folder} has {found}; put each class's images in a folder of its own")
     labelled: Labelled = {}
     for child in classes:
         if not (files := find_images(child)):
-            raise ValueError(f"the class folder {child} holds no images; fill it or remove it")
+            raise InputError(f"the class folder {child} holds no images; fill it or remove it")
         labelled |= dict.fromkeys(files, as_text(child.name))
     return labelled

@@ -21,6 +21,7 @@ from qkzoo.datamodules.deep_pixels import (
     without_alpha,
 )
 from qkzoo.datamodules.samples import Array
+from qkzoo.errors import InputError
 
 Read = TypeVar("Read")
 SUFFIXES = (
@@ -87,14 +88,14 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as file:
             yield file
     except (OSError, RuntimeError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(f"{path} is not a readable image ({error}); fix or remove it") from error
+        raise InputError(f"{path} is not a readable image ({error}); fix or remove it") from error
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
     """Scale 16-bit and floating-point pixels, which Pillow would clip at 255."""
     values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
     if not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(f"its pixels span {values.min():g} to {values.max():g}, not 0 to {white}")
+        raise InputError(f"its pixels span {values.min():g} to {values.max():g}, not 0 to {white}")
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
@@ -137,14 +138,14 @@ def measure_ranges(paths: Sequence[Path]) -> dict[str, list[float]]:
 
 def read_images(paths: Sequence[Path], read: Callable[[Path], Read]) -> Iterator[Read]:
     """Decode in parallel and in order, with a progress bar. An error names every bad file."""
-    failures: dict[Path, ValueError] = {}
+    failures: dict[Path, InputError] = {}
     bar = tqdm(total=len(paths), desc="decoding", unit="image", leave=False, delay=1)
     with ThreadPoolExecutor(os.cpu_count()) as pool, bar:
         for start in range(0, len(paths), 512):  # A bounded queue keeps the memory flat.
             queue = [(path, pool.submit(read, path)) for path in paths[start : start + 512]]
             for path, image in queue:
                 bar.update()
-                if isinstance(error := image.exception(), ValueError):
+                if isinstance(error := image.exception(), InputError):
                     failures[path] = error
                 elif not failures:
                     yield image.result()
@@ -153,4 +154,4 @@ def read_images(paths: Sequence[Path], read: Callable[[Path], Read]) -> Iterator
         more = f". Also unreadable ({len(others)}): {', '.join(map(str, others[:20]))}" * bool(
             others
         )
-        raise ValueError(f"{failures[first]}{more}") from failures[first]
+        raise InputError(f"{failures[first]}{more}") from failures[first]

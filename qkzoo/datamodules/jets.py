@@ -18,6 +18,7 @@ from qkzoo.datamodules.cache import cache_path, cached_array
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.inputs import Inputs
 from qkzoo.datamodules.samples import Array, Samples, consecutive_splits
+from qkzoo.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,15 +56,15 @@ class Jets(KFoldDataModule):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.constituents <= MAX_CONSTITUENTS:
-            raise ValueError(
+            raise InputError(
                 f"data.constituents must be 0 to {MAX_CONSTITUENTS}, not {self.constituents}"
             )
         if self.mass_window is not None and not self.mass_window[0] < self.mass_window[1]:
-            raise ValueError(
+            raise InputError(
                 f"data.mass_window must be [low, high] or null, not {list(self.mass_window)}"
             )
         if self.replicas and self.repeats > 1:
-            raise ValueError(
+            raise InputError(
                 f"data.repeats is {self.repeats}, but repeated replicas would share jets; "
                 "raise --data.folds instead"
             )
@@ -123,18 +124,18 @@ class Jets(KFoldDataModule):
 
     def _select(self, path: Path) -> Array:
         if (file := self.open(path)) is None:
-            raise ValueError(f"{path} is not in the format of {type(self).__name__}; replace it")
+            raise InputError(f"{path} is not in the format of {type(self).__name__}; replace it")
         kind = kinematics.record_type(self.constituents)
         cache = cache_path(self.folder, [path], (type(self).__name__, str(kind)))
         chunks = (records.tobytes() for records in self._describe(path, file))
         records = cached_array(cache, (file.count,), kind, chunks)
         labels, inside = np.array(records["label"]), self._in_window(records)
         if not np.isin(labels, (0, 1)).all():
-            raise ValueError(f"{path} has jets without a label of 0 or 1; only predict takes those")
+            raise InputError(f"{path} has jets without a label of 0 or 1; only predict takes those")
         members = [np.flatnonzero(inside & (labels == label)) for label in (0, 1)]
         for name, rows in zip(self.class_names, members, strict=True):
             if not len(rows):
-                raise ValueError(
+                raise InputError(
                     f"{path} has no {name} jet with data.mass_window {self.mass_window}; "
                     "widen the window, or set it to null"
                 )
@@ -145,12 +146,12 @@ class Jets(KFoldDataModule):
 
     def _describe(self, path: Path, file: JetFile) -> Iterator[Array]:
         if not file.count:
-            raise ValueError(f"{path} holds no jets; replace it")
+            raise InputError(f"{path} holds no jets; replace it")
         done = 0
         with tqdm(desc=path.name, total=file.count, unit="jet", delay=2, leave=False) as bar:
             for momenta, labels in file.chunks:
                 if (bad := ~np.isfinite(momenta).all((1, 2))).any():
-                    raise ValueError(
+                    raise InputError(
                         f"{path}: jet {done + bad.argmax()} has a NaN or infinite momentum; "
                         "pad with zeros, or remove the jet"
                     )

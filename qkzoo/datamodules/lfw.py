@@ -15,6 +15,7 @@ from qkzoo.datamodules.download import download, unpack
 from qkzoo.datamodules.images import as_text, find_images, open_image, read_images
 from qkzoo.datamodules.inputs import Inputs
 from qkzoo.datamodules.samples import Array, Samples
+from qkzoo.errors import InputError
 
 URL = "https://ndownloader.figshare.com/files/5976015"  # scikit-learn's mirror
 MD5 = "1b42dfed7d15c9b2dd63d5e5840c86ad"
@@ -34,7 +35,7 @@ class LFW(KFoldDataModule):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0.02 <= self.resize <= 2:
-            raise ValueError(f"data.resize is a scale from 0.02 to 2, not {self.resize}")
+            raise InputError(f"data.resize is a scale from 0.02 to 2, not {self.resize}")
 
     def load(self) -> Samples:
         people = self._people()
@@ -68,10 +69,10 @@ class LFW(KFoldDataModule):
             if file.parent.parent == photographs:
                 people.setdefault(file.parent.name, []).append(file)
         if len(people) < 2:
-            raise ValueError(f"{photographs} is incomplete; delete it to unpack it again")
+            raise InputError(f"{photographs} is incomplete; delete it to unpack it again")
         second = sorted(map(len, people.values()))[-2]
         if self.min_faces > second:
-            raise ValueError(
+            raise InputError(
                 f"data.min_faces {self.min_faces} leaves under two people; use at most {second}"
             )
         return {name: files for name, files in people.items() if len(files) >= self.min_faces}

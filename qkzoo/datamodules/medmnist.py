@@ -7,11 +7,14 @@ from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.download import download
 from qkzoo.datamodules.npz import read_npz
 from qkzoo.datamodules.samples import Samples
+from qkzoo.errors import InputError
 
 
 @dataclass(kw_only=True, eq=False)
 class MedMNIST(KFoldDataModule):
     """Medical images, with their published splits."""
+
+    published = True
 
     name: str = "dermamnist"
     """The set, such as dermamnist, breastmnist or pneumoniamnist."""
@@ -23,7 +26,7 @@ class MedMNIST(KFoldDataModule):
 
         sets = [n for n, info in INFO.items() if "url_224" in info and "label" not in info["task"]]
         if (name := self.name.lower()) not in sets:
-            raise ValueError(
+            raise InputError(
                 f"data.name {self.name!r} is not a single-label 2D MedMNIST set; "
                 f"choose from {', '.join(sets)}"
             )

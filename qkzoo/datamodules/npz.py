@@ -12,6 +12,7 @@ from numpy.lib.npyio import NpzFile
 
 from qkzoo.datamodules.cache import cache_path, cached_array
 from qkzoo.datamodules.samples import Array, Samples, consecutive_splits, encode_labels
+from qkzoo.errors import InputError
 
 Channels = Literal["auto", "first", "last"]
 IN_MEMORY_BYTES = 2**30  # Larger uint8 archives are unpacked once and memory-mapped.
@@ -34,16 +35,16 @@ def open_numpy(path: Path) -> Iterator[Mapping[str, Array]]:
             content = np.load(file)
             yield content if isinstance(content, NpzFile) else {"X": content}
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is corrupt or not an .npz file ({error}); save or download it again"
         ) from error
     except ValueError as error:
         if "pickle" in str(error):
-            raise ValueError(
+            raise InputError(
                 f"{path} holds Python objects, which are unsafe to load; "
                 "save text with .astype(str) and numbers with .astype(float)"
             ) from error
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
 
 
 def read_npz(
@@ -73,13 +74,13 @@ def read_unlabelled(archive: Mapping[str, Array]) -> Array:
     for key in keys if len(keys) == 1 else known:
         if key in keys:
             return archive[keys[key]]
-    raise ValueError(f"its arrays are {list(archive)}; save the inputs under the key X")
+    raise InputError(f"its arrays are {list(archive)}; save the inputs under the key X")
 
 
 def as_inputs(values: Array, channels: Channels = "auto") -> Array:
     """Check an array of samples, and return it as (N, F) features or (N, C, H, W) images."""
     if values.dtype.kind not in "biuf" or not 1 <= values.ndim <= 4 or not values.size:
-        raise ValueError(
+        raise InputError(
             "inputs must be numbers of shape (N, features), (N, H, W) or (N, H, W, C), "
             f"not {values.dtype} of shape {values.shape}"
         )
@@ -91,7 +92,7 @@ def as_inputs(values: Array, channels: Channels = "auto") -> Array:
         low, high = values.min(), values.max()
         # The margin is for the rounding of a resize.
         if low < -1e-3 or high > (255 if whole else 1 + 1e-3):
-            raise ValueError(
+            raise InputError(
                 f"pixels must be integers from 0 to 255 or floats from 0 to 1, not {values.dtype} "
                 f"from {low:g} to {high:g}; convert them to uint8 or scale them to [0, 1]"
             )
@@ -101,7 +102,7 @@ def as_inputs(values: Array, channels: Channels = "auto") -> Array:
     if channels == "auto":
         first, last = values.shape[1] <= 4, values.shape[3] <= 4
         if first == last:
-            raise ValueError(
+            raise InputError(
                 f"the colour axis of shape {values.shape} is unclear; "
                 "say --data.channels first or last"
             )
@@ -114,7 +115,7 @@ def _finite(values: Array) -> Array:
         values = values.astype(np.float32, copy=False)
     bad = ~np.isfinite(values).reshape(len(values), -1).all(1)
     if bad.any():
-        raise ValueError(f"sample {bad.argmax()} has a NaN or infinite value; fill it or drop it")
+        raise InputError(f"sample {bad.argmax()} has a NaN or infinite value; fill it or drop it")
     return values
 
 
@@ -128,10 +129,10 @@ def _find_parts(archive: Mapping[str, Array]) -> dict[str, tuple[str, str]]:
             if inputs and labels:
                 parts[split] = inputs, labels
             elif split and (inputs or labels):
-                raise ValueError(f"{inputs or labels} needs both its inputs and its labels")
+                raise InputError(f"{inputs or labels} needs both its inputs and its labels")
         if "train" in parts or list(parts) in ([""], ["test"]):
             return parts
-    raise ValueError(
+    raise InputError(
         f"its arrays are {list(archive)}; use X and y, or train_images and train_labels"
     )
 
@@ -139,7 +140,7 @@ def _find_parts(archive: Mapping[str, Array]) -> dict[str, tuple[str, str]]:
 def _label_column(values: Array) -> Array:
     if values.ndim == 2 and values.shape[1] > 1:
         if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
-            raise ValueError(f"labels of shape {values.shape} are multi-label; give one class each")
+            raise InputError(f"labels of shape {values.shape} are multi-label; give one class each")
         return np.asarray(values.argmax(1))
     return values.ravel()
 
@@ -149,18 +150,18 @@ def _join(
 ) -> Array:
     """Concatenate the splits' inputs: in memory, or streamed into the cache if they are large."""
     if not isinstance(archive, NpzFile) or archive.zip is None:
-        raise ValueError("it holds no labels; use an .npz file with X and y")
+        raise InputError("it holds no labels; use an .npz file with X and y")
     members = [archive.zip.open(f"{key}.npy") for key in keys]
     headers = [read_header(member) for member in members]
     first = headers[0][0]
     for key, (shape, _), column in zip(keys, headers, labels, strict=True):
         if shape != (wanted := (len(column), *first[1:])):
-            raise ValueError(f"{key} has shape {shape}, but the labels and splits need {wanted}")
+            raise InputError(f"{key} has shape {shape}, but the labels and splits need {wanted}")
     shape = (sum(map(len, labels)), *first[1:])
     if np.prod(shape) <= IN_MEMORY_BYTES or not all(plain for _, plain in headers):
         arrays = [archive[key] for key in keys]
         if len({array.dtype.kind in "iu" for array in arrays}) > 1 and len(shape) > 2:
-            raise ValueError(f"{keys} mix integer and float pixels; save them all alike")
+            raise InputError(f"{keys} mix integer and float pixels; save them all alike")
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     chunks = (chunk for member in members for chunk in _chunks(member))
     return cached_array(cache_path(folder, [path], keys), shape, "|u1", chunks)

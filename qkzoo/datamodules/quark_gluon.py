@@ -13,6 +13,7 @@ from qkzoo.datamodules.jets import CHUNK, JetFile, Jets
 from qkzoo.datamodules.kinematics import massless_momenta
 from qkzoo.datamodules.npz import open_numpy, read_header
 from qkzoo.datamodules.samples import Array
+from qkzoo.errors import InputError
 
 URL = "https://zenodo.org/records/3164691/files/QG_jets.npz"
 MD5 = "f5d052f10a79c6e8b9382637aca0ef52"
@@ -48,6 +49,6 @@ def _chunks(path: Path) -> Iterator[tuple[Array, Array]]:
         particles = archive["X"]
         labels = archive["y"].ravel() if "y" in archive else np.full(len(particles), -1)
         if len(labels) != len(particles):
-            raise ValueError(f"it has {len(particles)} jets but {len(labels)} labels")
+            raise InputError(f"it has {len(particles)} jets but {len(labels)} labels")
     for start in range(0, len(particles), CHUNK):
         yield massless_momenta(particles[start : start + CHUNK]), labels[start : start + CHUNK]

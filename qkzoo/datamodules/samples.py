@@ -1,11 +1,16 @@
 """A whole dataset, as arrays."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from qkzoo.datamodules.digests import sample_digests, text_digests
+from qkzoo.errors import InputError
 
 Array = NDArray[Any]
 MAX_CLASSES = 1000
@@ -22,6 +27,7 @@ class Samples:
         groups: (N,) values; samples with the same one never part between splits.
         files: Each sample's path, if it is a file of its own.
         pixel_ranges: The black and white of image files with more than 8 bits, by kind of number.
+        copies: (N,) numbers that only the copies of one sample share. The base finds these.
     """
 
     inputs: Array
@@ -32,27 +38,60 @@ class Samples:
     feature_names: list[str] | None = None
     files: list[str] | None = None
     pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
+    copies: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "class_names", list(map(str, self.class_names)))
         count = len(self.class_names)
         for name in ("labels", "groups", "files"):
             if (column := getattr(self, name)) is not None and len(column) != len(self.inputs):
-                raise ValueError(f"the data has {len(self.inputs)} inputs but {len(column)} {name}")
+                raise InputError(f"the data has {len(self.inputs)} inputs but {len(column)} {name}")
         if not len(self.labels):
-            raise ValueError("the data has no samples")
+            raise InputError("the data has no samples")
         if count > MAX_CLASSES:
-            raise ValueError(
+            raise InputError(
                 f"the data has {count} classes and the limit is {MAX_CLASSES}; "
                 "check that the labels are classes, not measurements or ids"
             )
         if len(set(self.class_names)) < count:
-            raise ValueError(f"class names must differ, but they are {self.class_names}")
+            raise InputError(f"class names must differ, but they are {self.class_names}")
         if not 0 <= self.labels.min() <= self.labels.max() < count:
-            raise ValueError(
+            raise InputError(
                 f"labels must be 0 to {count - 1}, one for each class name, "
                 f"but they are {self.labels.min()} to {self.labels.max()}"
             )
+
+    @cached_property
+    def digests(self) -> Array:
+        """(N,) digests of the inputs. Making them reads the whole dataset."""
+        return sample_digests(self.inputs)
+
+    @cached_property
+    def digest(self) -> str:
+        """A digest of everything that a result depends on: inputs, labels, groups and splits."""
+        parts: list[Any] = [
+            self.digests,
+            self.labels,
+            text_digests(self.class_names),
+            self.inputs.shape,
+        ]
+        parts += [() if self.groups is None else self.groups]
+        parts += [self.splits.get(name, ()) for name in ("train", "val", "test")]
+        return digest_of(*parts)
+
+    def with_same_inputs(self, **changes: Any) -> Self:
+        """Return a changed copy, which need not digest the inputs again."""
+        changed = replace(self, **changes)
+        vars(changed)["digests"] = self.digests
+        return changed
+
+
+def digest_of(*parts: Any, start: bytes = b"") -> str:
+    """Digest sequences of whole numbers. Stored runs hold the results, so they must not change."""
+    digest = hashlib.sha256(start)
+    for part in parts:
+        digest.update(np.append(np.asarray(part, "<i8"), -1).astype("<i8").tobytes())
+    return digest.hexdigest()[:16]
 
 
 def consecutive_splits(sizes: Mapping[str, int]) -> dict[str, Array]:
@@ -65,7 +104,7 @@ def encode_labels(values: Array) -> tuple[Array, list[str]]:
     """Turn numbers or text into positions in the sorted class names, and those names."""
     if values.dtype.kind == "f":
         if not (np.isfinite(values) & (values == values.round())).all():
-            raise ValueError("labels must be whole numbers or text, but some are fractions or NaN")
+            raise InputError("labels must be whole numbers or text, but some are fractions or NaN")
         values = values.astype(np.int64)
     elif values.dtype.kind in "SU":
         values = np.strings.strip(

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from qkzoo.errors import InputError
+
 Column = Any  # an Arrow array of trimmed text, or of a file's own numbers; an empty cell is null
 TEXT = "text"
 _TRUTH = ["false", "true"]
@@ -33,7 +35,7 @@ def refuse(faults: Sequence[Fault | None]) -> None:
         first, *others = found
         listed = ", ".join(f"{each.column!r} ({each.kind})" for each in others[:20])
         more = f". Mend these columns too: {listed}{', ...' * (len(others) > 20)}"
-        raise ValueError(first.message + more * bool(others))
+        raise InputError(first.message + more * bool(others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +53,36 @@ class Sheet:
 
     def find(self, name: str) -> str | None:
         """Return the header that is ``name``, or else is so in another letter case."""
-        return name if name in self._counts else self._spellings.get(name_key(name))
+        if name in self._counts:
+            return name
+        spellings = self._spellings.get(name_key(name), [])
+        if len(spellings) > 1:
+            raise InputError(f"{name!r} could be any of {spellings} in {self.path}; spell it so")
+        return spellings[0] if spellings else None
+
+    def require_apart(self, names: Sequence[str], others: Sequence[str] = ()) -> None:
+        """Refuse to read a missing column, such as T, from another one that is known, such as t."""
+        known = {*names, *others}
+        readers: dict[str, str] = {}
+        for name in names:
+            header = self.require(name)
+            if (header != name and header in known) or readers.setdefault(header, name) != name:
+                raise InputError(
+                    f"{self.path} has no column {name!r}, and its {header!r} stands for another; "
+                    "add the column"
+                )
 
     def require(self, name: str) -> str:
         if (header := self.find(name)) is None:
             shown = ", ".join(map(repr, self.header[:30])) + ", ..." * (len(self.header) > 30)
-            raise ValueError(f"{self.path} has no column {name!r}; its columns are {shown}")
+            raise InputError(f"{self.path} has no column {name!r}; its columns are {shown}")
         return header
 
     def text(self, name: str) -> NDArray[np.str_]:
         """Return a column's cells, none of which may be empty."""
         if (column := self._column(name)).null_count:
             place = self.place(np.argmax(column.is_null()))
-            raise ValueError(
+            raise InputError(
                 f"{place}: {self.require(name)!r} is empty; fill it in or delete the row"
             )
         cells = column.dictionary_encode()
@@ -114,8 +133,11 @@ class Sheet:
         return Counter(self.header)
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return {name_key(name): name for name in reversed(self.header)}
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self._counts:
+            spellings.setdefault(name_key(name), []).append(name)
+        return spellings
 
     @cached_property
     def _named(self) -> dict[str, Column]:
@@ -124,7 +146,7 @@ class Sheet:
     def _column(self, name: str) -> Column:
         header = self.require(name)
         if self._counts[header] > 1:
-            raise ValueError(f"{self.path} has several columns called {header!r}; rename them")
+            raise InputError(f"{self.path} has several columns called {header!r}; rename them")
         return self._named[header]
 
     def _decimal_mark(self, columns: list[Column]) -> str:

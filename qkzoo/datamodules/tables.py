@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qkzoo.datamodules.sheet import Column, Sheet, name_key, tidy_name
+from qkzoo.errors import InputError
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
@@ -41,17 +42,17 @@ def read_table(path: Path, column: str | None = None, sheet: str | None = None) 
     except (OSError, MemoryError):
         raise
     except Exception as error:  # Each reader has its own errors, with no common base.
-        raise ValueError(
+        raise InputError(
             f"{path} cannot be read as a table ({str(error).strip()[:200]}); "
             "save it again as CSV, Parquet or xlsx"
         ) from error
     sheets = {name: _below_header(path, grid, column, delimiter) for name, grid in grids.items()}
     tables = {name: each for name, each in sheets.items() if each is not None}
     if not tables:
-        raise ValueError(f"{path} holds no table; it needs a header, and rows below it")
+        raise InputError(f"{path} holds no table; it needs a header, and rows below it")
     tables = {name: t for name, t in tables.items() if column and t.find(column)} or tables
     if len(tables) > 1 and (column is None or next(iter(tables.values())).find(column)):
-        raise ValueError(
+        raise InputError(
             f"{path} has tables on the sheets {list(tables)}; "
             "keep one, or for a Table's own file choose it with --data.sheet"
         )
@@ -73,7 +74,7 @@ def _read_text(path: Path) -> tuple[pa.Array, str]:
         rows = csv.reader(chain(start, file, "\n"), delimiter=delimiter, skipinitialspace=True)
         grid = _grid(rows)
     if grid[-1].as_py():  # That line end was no row of its own.
-        raise ValueError(f"the quote that opens on line {len(grid)} is never closed")
+        raise InputError(f"the quote that opens on line {len(grid)} is never closed")
     return grid, delimiter
 
 
@@ -89,7 +90,7 @@ def _read_parquet(path: Path) -> Sheet:
     import pandas as pd
 
     if not len(frame := pd.read_parquet(path)):
-        raise ValueError("it has no rows")
+        raise InputError("it has no rows")
     frame = frame.reset_index(drop=frame.index.names == [None]).dropna(how="all")
     typed = (c if c.dtype.kind in "biuf" else c.astype("string") for _, c in frame.items())
     arrays = (pa.chunked_array(pa.array(column)).combine_chunks() for column in typed)
@@ -133,7 +134,7 @@ def _below_header(
     table = Sheet(path, header, [each[1:] for each in columns], rows[1:] + 1, delimiter)
     if len(header) > 1 and not header[-1]:
         place = table.place(np.argmax(table.columns[-1].is_valid()))
-        raise ValueError(f"{place} has more cells than the header; name them or delete them")
+        raise InputError(f"{place} has more cells than the header; name them or delete them")
     return table
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from qkzoo.datamodules.download import download
 from qkzoo.datamodules.jets import CHUNK, JetFile, Jets
 from qkzoo.datamodules.samples import Array
+from qkzoo.errors import InputError
 
 URL = "https://zenodo.org/records/2603256/files"
 MD5 = {
@@ -25,6 +26,8 @@ _LABEL = "is_signal_new"
 @dataclass(kw_only=True, eq=False)
 class TopTagging(Jets):
     """Top-quark jets against QCD jets, with the published splits."""
+
+    published = True
 
     class_names: ClassVar[list[str]] = ["QCD", "top"]
 
@@ -51,7 +54,7 @@ class TopTagging(Jets):
         slots = range(max(1, sum(name.startswith("E_") for name in columns)))
         wanted = [f"{part}_{slot}" for slot in slots for part in ("E", "PX", "PY", "PZ")]
         if missing := [name for name in wanted if name not in columns]:
-            raise ValueError(f"{path} lacks the column {missing[0]}; give a top-tagging file")
+            raise InputError(f"{path} lacks the column {missing[0]}; give a top-tagging file")
         return JetFile(count, _chunks(path, count, wanted))
 
 
@@ -90,7 +93,7 @@ def _blocks(path: Path) -> Iterator[list[tuple[list[str], Any, str | None]]]:
                     for name in names
                 ]
     except (tables.HDF5ExtError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is damaged, or is no pandas HDF5 file with the key 'table'; "
             "save it again, or delete it to download it again"
         ) from error

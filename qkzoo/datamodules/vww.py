@@ -9,6 +9,7 @@ from typing import Any
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.image_folder import Labelled, decode, image_shape, scan
 from qkzoo.datamodules.samples import Samples
+from qkzoo.errors import InputError
 
 SITE = "http://images.cocodataset.org"
 LEAST_SHARE = 0.005  # of the image, which a person's box must exceed
@@ -18,6 +19,8 @@ CLASSES = "no_person", "person"
 @dataclass(kw_only=True, eq=False)
 class VWW(KFoldDataModule):
     """Colour photographs with and without a person, from class folders or from COCO."""
+
+    published = True
 
     path: str | None = None
     """A folder of person/ and no_person/, or of COCO. By default <root>/vww, or <root>/coco."""
@@ -78,7 +81,7 @@ def label_images(annotations: Path, folder: Path) -> Labelled:
             for image in sorted(coco["images"], key=lambda image: image["id"])
         }
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"{annotations} is missing or not COCO's instance annotations ({error}); "
             f"get {SITE}/annotations/annotations_trainval{folder.name[-4:]}.zip"
         ) from error
@@ -99,7 +102,7 @@ def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
 def _class_name(name: str, source: Path) -> str:
     plain = name.lower().replace("_", "").replace("-", "").replace(" ", "")
     if plain not in ("person", "noperson", "nonperson", "notperson"):
-        raise ValueError(
+        raise InputError(
             f"{source} has the class {name!r}; name the folders person and no_person, "
             "or use --data ImageFolder"
         )

@@ -1,24 +1,35 @@
-"""The controls of a model: the twins that it declares, and baselines on the same features."""
+"""The controls of a model: the twins that it declares, and simple baselines."""
 
 import json
 import math
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from qkzoo.analysis.results import Features
+from qkzoo.analysis.study import LOGISTIC, RBF_SVM
 from qkzoo.baselines import SVM, Baseline, Logistic, Majority
 from qkzoo.config import Config, stage_configs
 from qkzoo.datamodules import KFoldDataModule
+from qkzoo.errors import InputError
+from qkzoo.references import resolve
+from qkzoo.zoo import Prune
 
 # An SVM's time grows as samples squared times features. This much takes minutes a fold.
 MAX_SVM_WORK = 2e11
 _SVM_OVERHEAD = 100  # what a pair of samples costs beside its features, counted as features
+_MOST_LANDMARKS = 2000
+_MOST_KERNEL_VALUES = 2e8  # samples x landmarks, which must fit in memory
 
 
-def last_model(config: Config) -> dict[str, Any]:
-    """Return the ``model`` section of what a config ends with."""
-    model: dict[str, Any] = [config, *stage_configs(config).values()][-1]["model"]
-    return model
+@dataclass(frozen=True)
+class BaselineControl:
+    role: str  # It says so if the features are reduced.
+    baseline: Baseline
+    reads_pruned_columns: bool = False  # Each fold of its model then tells which.
+    is_weighted: bool = True  # by its model's class weights
+    note: str = ""
 
 
 def twin(config: Config, changes: dict[str, Any]) -> Config:
@@ -38,20 +49,45 @@ def twin(config: Config, changes: dict[str, Any]) -> Config:
                 overlay[option] = changes[key]
             unused.discard(key)
     if unused:
-        raise ValueError(f"twins() changes {min(unused)!r}, which is no argument of the model")
+        raise InputError(f"twins() changes {min(unused)!r}, which is no argument of the model")
     return result
 
 
-def baselines(components: int | None, data: KFoldDataModule) -> dict[str, Baseline | None]:
-    """Return the baselines for a model's features, by role. One that would take hours is None."""
-    features = min(components or math.inf, math.prod(data.input_shape))
-    components = components if features < math.prod(data.input_shape) else None
-    work = len(data.split.train) ** 2 * (features + _SVM_OVERHEAD)
-    return {
-        "logistic regression": Logistic(components=components),
-        "RBF SVM": SVM(components=components) if work <= MAX_SVM_WORK else None,
-        "majority class": Majority(),
-    }
+def prunes(stages: Mapping[str, Config]) -> bool:
+    """Whether training may leave a model with fewer of its inputs."""
+    steps = (config["step"] for config in stages.values())
+    return any(step and issubclass(resolve(step["class_path"]), Prune) for step in steps)
+
+
+def baselines(features: Features, pruned: bool, data: KFoldDataModule) -> Iterator[BaselineControl]:
+    """Yield those on the whole input, then those on the features that a model really uses."""
+    width = math.prod(data.input_shape)
+    yield from _linear_and_svm("", Features(), width, data)
+    if pruned:
+        yield from _linear_and_svm(", its pruned features", Features(), width, data, pruned)
+    elif features.columns is not None:
+        count = len(features.columns)
+        yield from _linear_and_svm(f", {count} features", features, count, data)
+    elif features.components is not None and features.components < width:
+        count = features.components
+        yield from _linear_and_svm(f", {count} components", features, count, data)
+    yield BaselineControl("majority class", Majority(), is_weighted=False)
+
+
+def _linear_and_svm(
+    suffix: str, features: Features, width: int, data: KFoldDataModule, pruned: bool = False
+) -> Iterator[BaselineControl]:
+    samples, landmarks, note = len(data.split.train), None, ""
+    if samples**2 * (width + _SVM_OVERHEAD) > MAX_SVM_WORK:
+        most = _MOST_KERNEL_VALUES / len(data.samples.labels)
+        landmarks = max(int(min(_MOST_LANDMARKS, most)), 100)
+        note = (
+            f"“{RBF_SVM}{suffix}” approximates its kernel from {landmarks:,} samples, as the exact "
+            "one on this much data would take hours"
+        )
+    yield BaselineControl(LOGISTIC + suffix, Logistic(**asdict(features)), pruned)
+    svm = SVM(**asdict(features), landmarks=landmarks)
+    yield BaselineControl(RBF_SVM + suffix, svm, pruned, note=note)
 
 
 def baseline_config(baseline: Baseline, config: Config) -> Config:

@@ -1,59 +1,45 @@
-"""Stores what a report shows of a trained model, so that no later report has to load it."""
+"""Works out what a report shows of a trained model. Only that needs the model to be loaded."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
+from qkzoo.analysis.results import Result
+from qkzoo.analysis.study import Description
+from qkzoo.errors import warn_on_failure
+from qkzoo.runs import store
 
-from qkzoo.analysis.runs import EXHIBITS, MODEL_FILE
-from qkzoo.analysis.size import measure_size
-from qkzoo.checkpoint import Checkpoint, read_checkpoint
-from qkzoo.config import ConfigParser, instantiate
-from qkzoo.datamodules import KFoldDataModule
-from qkzoo.datamodules.download import no_downloads
-from qkzoo.experiments.evaluation import inherited
-from qkzoo.experiments.training import Job
-from qkzoo.files import write_bytes, write_json
-from qkzoo.zoo import HNNQCn
-from qkzoo.zoo.loading import restore
+if TYPE_CHECKING:
+    from qkzoo.runs.task import Stage
 
 
-def write_description(
-    folder: Path, exhibits: bool, trust: Sequence[str] | None, job: Job | None
-) -> None:
-    """Write the size of a fit's best model and, if wanted, the quick exhibits of ``explain``."""
-    checkpoint = read_checkpoint(folder / "best.ckpt", trust)
-    model = restore(checkpoint)
-    inputs = torch.full((2, *model.input_shape), 0.5).to(model.dtype)
-    size = measure_size(model, inputs)
-    if isinstance(model, HNNQCn):
-        size = replace(size, backbones=model.backbones.count)
-    description = {"size": asdict(size)}
-    write_json(folder / MODEL_FILE, description)
-    if exhibits:
-        from qkzoo.analysis.figures import render
-        from qkzoo.experiments.explain import explain
+def describe_fit(
+    result: Result,
+    folder: Path | None,
+    exhibits: bool,
+    stage: "Stage | None" = None,
+    trust: Sequence[str] = (),
+) -> Description:
+    """Return a fit's size and, if wanted, its exhibits. Its folder keeps them for later reports.
 
-        drawn = explain(model, _data(checkpoint, job or Job()), quick=True)
-        for name, exhibit in drawn.items():
-            if exhibit.figure is not None:
-                if exhibit.figure.get_suptitle():  # The page, like a paper, has its own captions.
-                    exhibit.figure.suptitle("")
-                for kind, content in render(exhibit.figure, "svg", "pdf").items():
-                    write_bytes(folder / EXHIBITS / f"{name}.{kind}", content)
-        description["exhibits"] = {
-            name: {"title": exhibit.title, "text": exhibit.text} for name, exhibit in drawn.items()
-        }
-        write_json(folder / MODEL_FILE, description)
+    Args:
+        stage: The last one that it trained, if it is a fit of this process. Otherwise its
+            checkpoint says which model and data to load, and may name the modules in ``trust``.
+    """
+    known = store.read_description(folder) if folder else Description()
+    file = folder / "best.ckpt" if folder and (folder / "best.ckpt").exists() else None
+    if (known.exhibits if exhibits else known.size) is not None or not (file or result.best):
+        return known
+    with warn_on_failure(f"the report shows less of the model in {folder or 'the first fold'}"):
+        from qkzoo.checkpoint import deserialize, read_checkpoint
+        from qkzoo.experiments.exhibits import describe_checkpoint
 
-
-def _data(checkpoint: Checkpoint, job: Job) -> KFoldDataModule | None:
-    """Return the data that the model was trained on, if it is at hand and has not changed."""
-    config = ConfigParser.create().read([], inherited(checkpoint))[0]
-    try:
-        with no_downloads():
-            data = job.load(config, instantiate(config).data)
-    except (OSError, ValueError):
-        return None
-    return data if data.fingerprint() == checkpoint.provenance.data_fingerprint else None
+        checkpoint = (
+            read_checkpoint(file, None if stage else trust)
+            if file
+            else deserialize(result.best or b"")
+        )
+        known = describe_checkpoint(checkpoint, exhibits, stage)
+        if folder:
+            store.write_description(folder, known)
+    return known

@@ -4,16 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities import rank_zero_only
 
+from qkzoo.analysis.metrics import compute_metrics
+from qkzoo.analysis.results import Result
 from qkzoo.checkpoint import REBUILT, Checkpoint
-from qkzoo.config import Config, instantiate
+from qkzoo.config import Config, build
 from qkzoo.datamodules.batches import Batches
 from qkzoo.datamodules.inputs import read_rows
-from qkzoo.experiments.folders import Results, claimed, write_results
-from qkzoo.experiments.matching import match_data
-from qkzoo.experiments.trainers import build_trainer, plain_lightning, score
 from qkzoo.files import Named, write_columns
+from qkzoo.runs import store
+from qkzoo.runs.claims import claimed, is_first_rank
+from qkzoo.runs.isolation import isolated
+from qkzoo.runs.matching import match_data
+from qkzoo.runs.trainers import build_trainer, plain_lightning, score
 from qkzoo.zoo.loading import restore
 
 
@@ -24,29 +27,34 @@ def inherited(checkpoint: Checkpoint) -> Config:
     return {**sections, "trainer": {"precision": checkpoint.provenance.precision}}
 
 
+@isolated()
 @plain_lightning()
-def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -> Results:
+def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -> Result:
     """Score a checkpoint on the "val" or "test" part of the config's data."""
     with claimed(folder, config):
-        built, model = instantiate(config), restore(checkpoint, config["model"])
-        match_data(built.data, config, model, split, whole=True)
-        scores = score(build_trainer(built.trainer, folder), model, built.data, [split])
-        return write_results(folder, scores, model.class_names)
+        data, model = build(config, "data"), restore(checkpoint, config["model"])
+        match_data(data, config, model, split, whole=True)
+        scores = score(build_trainer(config, folder, split), model, data, [split])[split]
+        metrics = compute_metrics(scores, model.class_names).as_dict()
+        result = Result(config, {split: metrics}, {split: scores.predictions()})
+        if is_first_rank():
+            store.write_result(folder, result)
+    return result
 
 
+@isolated()
 @plain_lightning()
 def predict(
     checkpoint: Checkpoint, config: Config, source: Path, out: Path, id_column: str | None = None
 ) -> int:
     """Write a row for each input in a file or folder, and return their number."""
     _check_replaceable(out)
-    built, model = instantiate(config), restore(checkpoint, config["model"])
-    data = built.data
+    data, model = build(config, "data"), restore(checkpoint, config["model"])
     if id_column is None:
         inputs, names = data.read_inputs(source, model.provenance)
     else:
         inputs, names = read_rows(source, model.provenance, id_column)
-    trainer = build_trainer(built.trainer, out.parent)
+    trainer = build_trainer(config, out.parent, "predict")
     rows = np.arange(len(inputs))
     data.predict_dataloader = lambda: Batches(
         inputs, rows * 0, rows, data.batch_size, None, trainer.global_rank, trainer.world_size
@@ -56,7 +64,8 @@ def predict(
     assert model.scores is not None
     scored = model.scores.index.numpy()
     columns = {"input": scored if names is None else Named(scored, names)}
-    rank_zero_only(write_columns)(out, columns | model.scores.columns(model.class_names))
+    if is_first_rank():
+        write_columns(out, columns | model.scores.predictions().columns(model.class_names))
     return len(scored)
 
 

@@ -1,107 +1,93 @@
 """Lists everything that a comparison will train."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
-from typing import Any
 
 from qkzoo.analysis.study import slug, unique
-from qkzoo.baselines import Baseline
 from qkzoo.config import Config
-from qkzoo.datamodules import KFoldDataModule
-from qkzoo.experiments.controls import baseline_config, baselines, last_model, twin
-from qkzoo.experiments.workers import Failure, attempt
-from qkzoo.zoo.loading import build_model
-
-SMALL = 1_000_000  # parameters; a fit of up to this many gains little from a second thread
-
-
-@dataclass(eq=False)
-class Entry:
-    """One model of a comparison."""
-
-    name: str
-    folder: str
-    config: Config
-    is_control: bool = False
-    controls: dict[str, str] = field(default_factory=dict)  # each one's role, and its name
-    twins: dict[str, dict[str, Any]] = field(default_factory=dict)
-    is_baseline: bool = False
-    small: bool = True
-    components: int | None = None
-    failure: Failure = None
+from qkzoo.errors import InputError
+from qkzoo.experiments.controls import baseline_config, baselines, prunes, twin
+from qkzoo.experiments.training import Contender
+from qkzoo.runs.learners import Learner, is_network
+from qkzoo.runs.preparation import Datasets, TaskMaker
+from qkzoo.runs.scheduler import Failure
 
 
 @dataclass
 class Plan:
-    data: KFoldDataModule  # of one fold
-    entries: list[Entry] = field(default_factory=list)
+    datasets: Datasets
+    contenders: list[Contender] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    untrained: dict[Contender, Learner] = field(default_factory=dict)  # the models asked for
 
-    def add(self, name: str, config: Config, is_control: bool = False) -> Entry:
+    def add(
+        self,
+        name: str,
+        config: Config,
+        is_control: bool = False,
+        columns_from: Contender | None = None,
+    ) -> Contender:
         """Add a model, and build it once. A control that is there already is not added again."""
-        for entry in self.entries:
-            if is_control and _essence(entry.config) == _essence(config):
-                return entry
-        name = unique(name, [entry.name for entry in self.entries])
-        taken = ["figures", *(entry.folder for entry in self.entries)]
-        entry = Entry(name, unique(slug(name), taken, "-"), config, is_control)
-        entry.failure = attempt(self._inspect, entry)
-        self.entries.append(entry)
-        return entry
-
-    def add_twins(self, entry: Entry) -> None:
-        for role, changes in entry.twins.items():
-            config = twin(entry.config, changes)
-            entry.controls[role] = self.add(f"{entry.name}: {role}", config, True).name
-
-    def add_baselines(self, entry: Entry) -> None:
-        for role, baseline in baselines(entry.components, self.data).items():
-            if baseline is None:
-                self.notes.append(
-                    f"{entry.name} has no {role} among its controls, as one on this much data "
-                    "would take hours"
-                )
-                continue
-            name = f"{role}, {baseline.components} components" if baseline.components else role
-            control = self.add(name, baseline_config(baseline, entry.config), True)
-            if control is not entry:
-                entry.controls[role] = control.name
-
-    def _inspect(self, entry: Entry) -> None:
-        spec = last_model(entry.config)
-        entry.is_baseline = _is_baseline(spec)
-        if entry.is_baseline:
-            entry.components = spec["init_args"]["components"]
+        for other in self.contenders if is_control else ():
+            same = _result_key(other.config) == _result_key(config)
+            if same and other.columns_from is columns_from:
+                return other
+        name = unique(name, [each.name for each in self.contenders])
+        folder = unique(slug(name), ["figures", *(each.folder for each in self.contenders)], "-")
+        contender = Contender(name, folder, TaskMaker(config, self.datasets), is_control)
+        contender.columns_from = columns_from
+        self.contenders.append(contender)
+        try:
+            learner = contender.inspect()
+        except Exception as error:  # The others are still wanted.
+            contender.failure = Failure.of(error)
         else:
-            model = build_model(spec, self.data.input_shape, self.data.num_classes)
-            entry.components = getattr(model, "components", None)
-            entry.small = sum(parameter.numel() for parameter in model.parameters()) <= SMALL
-            entry.twins = model.twins()
+            if not is_control:
+                self.untrained[contender] = learner
+        return contender
+
+    def add_twins(self, model: Contender, learner: Learner) -> None:
+        for role, changes in learner.twins().items():
+            config = twin(model.config, changes)
+            model.controls[role] = self.add(f"{model.name}: {role}", config, True).name
+        self.notes += [f"{model.name} {reason}" for reason in learner.missing_twins()]
+
+    def add_baselines(self, model: Contender, learner: Learner) -> None:
+        weights = [each.maker.last["loss"]["class_weights"] for each in self.untrained]
+        own_weights = model.maker.last["loss"]["class_weights"]
+        mark = ", weighted" if own_weights and weights.count(own_weights) < len(weights) else ""
+        for control in baselines(learner.features(), prunes(model.maker.stages), learner.data):
+            leader = model if control.reads_pruned_columns else None
+            name = f"{model.name}: {control.role}" if leader else control.role
+            config = baseline_config(control.baseline, model.config)
+            config["loss"]["class_weights"] = own_weights
+            added = self.add(name + mark * control.is_weighted, config, True, leader)
+            if added is not model:
+                model.controls[control.role] = added.name
+            if control.note and control.note not in self.notes:
+                self.notes.append(control.note)
 
 
-def make_plan(configs: dict[str, Config], data: KFoldDataModule, controls: bool) -> Plan:
+def make_plan(configs: Mapping[str, Config], datasets: Datasets, controls: bool) -> Plan:
     """Plan the models, and their controls if wanted. A model that cannot be built is marked."""
-    plan = Plan(data)
-    subjects = [plan.add(name, config) for name, config in configs.items()]
-    sound = [entry for entry in subjects if not entry.failure]
-    if not sound:
-        raise ValueError(f"{subjects[0].name}: {str(subjects[0].failure).splitlines()[0]}")
+    plan = Plan(datasets)
+    first, *_ = [plan.add(name, config) for name, config in configs.items()]
+    if first.failure and not plan.untrained:
+        if isinstance(first.failure.error, InputError):
+            raise InputError(f"{first.name}: {first.failure.line}") from first.failure.error
+        first.failure.throw()
     if controls:
-        for entry in sound:
-            plan.add_twins(entry)
-        for entry in sound:
-            plan.add_baselines(entry)
-    for entry in plan.entries:
-        trainer = entry.config["trainer"]
-        if entry.small and "Progress" not in str(trainer["callbacks"]):
-            trainer["enable_progress_bar"] = False  # The comparison has one bar for them all.
+        for model, learner in plan.untrained.items():
+            plan.add_twins(model, learner)
+        for model, learner in plan.untrained.items():
+            plan.add_baselines(model, learner)
+    plan.untrained.clear()
     return plan
 
 
-def _is_baseline(model: dict[str, Any]) -> bool:
-    return issubclass(resolve_name(model["class_path"]), Baseline)
-
-
-def _essence(config: Config) -> Config:
+def _result_key(config: Config) -> object:
     """Return what decides a config's results, given that all have the same folds."""
-    return {"model": config["model"]} if _is_baseline(config["model"]) else config
+    if is_network(config):
+        return config
+    is_majority = config["model"]["class_path"] == "qkzoo.baselines.Majority"
+    return config["model"], None if is_majority else config["loss"]["class_weights"]

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import yaml
-from jsonargparse import get_loader
+
+from qkzoo.config.documents import read_document
+from qkzoo.errors import InputError
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # sweeps still uses names from pydantic 1.
@@ -26,10 +27,11 @@ class Trial:
     parameters: dict[str, Any]
     value: float | None = None
     error: str | None = None
+    outside_cause: bool = True  # of the error, such as a full disk; if so, it is tried again
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepFile:
     content: dict[str, Any]
 
     @classmethod
@@ -37,23 +39,23 @@ class Sweep:
         from jsonschema import ValidationError
 
         try:
-            sweep = cls(get_loader("yaml")(path.read_text(encoding="utf-8-sig")))
+            sweep = cls(read_document(path))
             sweeps.SweepConfig(sweep.content)
             command, metric = sweep.content["command"], sweep.metric
-        except (yaml.YAMLError, ValidationError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(
+        except (ValidationError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
                 f"{path} is not a sweep file with a method, metric, command and parameters: {error}"
             ) from error
         if "cv" not in command or "${args_json}" not in command:
-            raise ValueError(f"the command in {path} must be cv with --config ${{args_json}}")
+            raise InputError(f"the command in {path} must be cv with --config ${{args_json}}")
         if not metric.startswith("mean/val/"):
-            raise ValueError(
+            raise InputError(
                 f"the metric in {path} must be a validation mean, such as mean/val/auc_macro, "
                 f"not {metric}"
             )
         for name, parameter in sweep.content["parameters"].items():
             if "parameters" in parameter:
-                raise ValueError(f"{name} in {path} is nested; use dotted keys, like model.depth")
+                raise InputError(f"{name} in {path} is nested; use dotted keys, like model.depth")
         return sweep
 
     @property

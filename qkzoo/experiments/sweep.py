@@ -1,66 +1,83 @@
 """Runs a sweep's trials on this machine, and ranks them."""
 
 import json
-import sys
-from collections.abc import Callable
+import logging
 from dataclasses import asdict, replace
 from itertools import count as count_from
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.utilities import rank_zero_only
-
 from qkzoo.analysis.figures import render
+from qkzoo.analysis.results import summarize
 from qkzoo.analysis.sweep_plot import plot_sweep
-from qkzoo.config import Config
-from qkzoo.errors import one_line
+from qkzoo.config import Recipe
+from qkzoo.errors import InputError, is_out_of_memory, one_line
 from qkzoo.experiments.crossval import cross_validate
-from qkzoo.experiments.search import Sweep, Trial
-from qkzoo.experiments.tracking import summary_keys, tracked
-from qkzoo.experiments.training import Job
+from qkzoo.experiments.search import SweepFile, Trial
+from qkzoo.experiments.training import Settings
 from qkzoo.files import write_bytes, write_csv, write_json
+from qkzoo.runs import store
+from qkzoo.runs.claims import is_first_rank, stored_result
+from qkzoo.runs.preparation import TaskMaker
+from qkzoo.runs.tracking import summary_keys, tracked
 
-Configure = Callable[[dict[str, Any]], Config]  # from a trial's parameters to its whole config
+_log = logging.getLogger(__name__)
 
 
 def run_trials(
-    sweep: Sweep, configure: Configure, folder: Path, job: Job, count: int | None
+    sweep: SweepFile, recipe: Recipe, folder: Path, settings: Settings, count: int | None
 ) -> list[Trial]:
     """Cross-validate up to ``count`` trials in all, going on from those in ``trials.json``."""
     record = folder / "trials.json"
-    saved = job.resume and record.exists()
+    saved = settings.resume and record.exists()
     trials = [Trial(**trial) for trial in json.loads(record.read_bytes())] if saved else []
+    for number, trial in enumerate(trials):
+        if trial.value is not None:
+            _require_same_data(trial, recipe, folder / f"trial-{number}", settings)
 
     def save() -> None:
-        rank_zero_only(write_json)(record, [asdict(trial) for trial in trials])
+        if is_first_rank():
+            write_json(record, [asdict(trial) for trial in trials])
 
     for number in count_from() if count is None else range(count):
         if number == len(trials):
-            if (trial := sweep.suggest(trials)) is None:
+            if (suggested := sweep.suggest(trials)) is None:
                 break
-            trials.append(trial)
+            trials.append(suggested)
             save()
-        if trials[number].value is None and trials[number].error is None:
-            trials[number] = _run(trials[number], sweep, configure, folder / f"trial-{number}", job)
+        if trials[number].value is None and trials[number].outside_cause:
+            own = replace(settings, folder=folder / f"trial-{number}")
+            trials[number] = _run(trials[number].parameters, sweep, recipe, own, f"trial-{number}")
             save()
     return trials
 
 
-def _run(trial: Trial, sweep: Sweep, configure: Configure, folder: Path, job: Job) -> Trial:
+def _require_same_data(trial: Trial, recipe: Recipe, folder: Path, settings: Settings) -> None:
+    """Trials on data that has changed since could not be ranked beside new ones."""
+    if store.is_finished(folder / "fold-0"):
+        config = recipe.changed(trial.parameters).completed().config
+        task = TaskMaker(config, settings.datasets).task(0)
+        stored_result(folder / "fold-0", task.config, task.last_stage.data)
+
+
+def _run(
+    parameters: dict[str, Any], sweep: SweepFile, recipe: Recipe, settings: Settings, name: str
+) -> Trial:
     try:
-        config = configure(trial.parameters)
-        with tracked(config, folder, job.wandb) as tracker:
-            results = cross_validate(config, folder, replace(job, tracker=tracker))
-        if (value := dict(summary_keys(results)).get(sweep.metric)) is None:
-            raise ValueError(f"the run has no value for {sweep.metric}")
+        config = recipe.changed(parameters).completed().config
+        with tracked(config, settings.folder, settings.wandb, name) as tracker:
+            fits = cross_validate(config, settings, tracker)
+        figures = dict(summary_keys(summarize([fit.metrics for fit in fits])))
+        if (value := figures.get(sweep.metric)) is None:
+            raise InputError(f"the run has no value for {sweep.metric}")
     except Exception as error:  # Whatever is wrong with one trial, the others are still wanted.
-        reason = one_line(error)
-        print(f"{folder.name} failed: {reason}", file=sys.stderr)
-        return replace(trial, error=reason)
-    return replace(trial, value=value)
+        _log.info(f"{name} failed: {one_line(error)}")
+        outside = isinstance(error, OSError) or is_out_of_memory(error)
+        return Trial(parameters, error=one_line(error), outside_cause=outside)
+    return Trial(parameters, value)
 
 
-def ranking(sweep: Sweep, trials: list[Trial]) -> tuple[list[str], list[list[Any]]]:
+def ranking(sweep: SweepFile, trials: list[Trial]) -> tuple[list[str], list[list[Any]]]:
     """Return the header and rows of a table of trials: the best first, the failed last."""
     names = list(sweep.content["parameters"])
     sign = -1 if sweep.maximize else 1
@@ -72,8 +89,7 @@ def ranking(sweep: Sweep, trials: list[Trial]) -> tuple[list[str], list[list[Any
     return ["trial", sweep.metric, *names, "error"], rows
 
 
-@rank_zero_only
-def write_summary(sweep: Sweep, trials: list[Trial], folder: Path) -> None:
+def write_summary(sweep: SweepFile, trials: list[Trial], folder: Path) -> None:
     """Write ``trials.csv``, ``sweep.png`` and the best trial's config as ``best.yaml``."""
     header, rows = ranking(sweep, trials)
     write_csv(folder / "trials.csv", header, rows)

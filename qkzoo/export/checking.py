@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from qkzoo.errors import InputError
+
 
 @dataclass(frozen=True)
 class Report:
@@ -32,7 +34,7 @@ ROUNDED = 0.05  # the mean error of an int8 file
 
 def require_agreement(kind: str, error: float, tolerance: float) -> None:
     if not error <= tolerance:  # NaN fails too
-        raise ValueError(
+        raise InputError(
             f"the exported file disagrees with the model, so it was not kept: its {kind} error "
             f"is {error:.2g}, and --tolerance is {tolerance:g}; raise that only if it will do"
         )

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from qkzoo.datamodules.batches import as_float
+from qkzoo.errors import InputError
 from qkzoo.export.capture import Probabilities, exact, metadata
 from qkzoo.export.checking import EXACT, ROUNDED, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
@@ -56,20 +57,20 @@ def export_network(
         tolerance: Of a float file's largest error (1e-4), or an int8 file's mean error (0.05).
     """
     if format not in get_args(Format):
-        raise ValueError(f"format must be onnx or tflite, not {format!r}")
+        raise InputError(f"format must be onnx or tflite, not {format!r}")
     converter: Converter = import_module(f"qkzoo.export.{format}")
     model = exact(model)
     inputs = random_inputs(model) if inputs is None else inputs
     for name, given in (("inputs", inputs), ("calibration", calibration)):
         if given is not None and (given.shape[1:] != model.input_shape or not len(given)):
-            raise ValueError(
+            raise InputError(
                 f"{name} must hold samples of shape {model.input_shape}, not {tuple(given.shape)}"
             )
     # A lone first sample shows that the batch size is free.
     batches = [batch for batch in (inputs[:1], *inputs[1:].split(_BATCH)) if len(batch)]
     expected = torch.cat([model(as_float(x, model.dtype)).softmax(1) for x in batches])
     if not expected.isfinite().all():
-        raise ValueError("the model's outputs are NaN; check the inputs for extreme values")
+        raise InputError("the model's outputs are NaN; check the inputs for extreme values")
     with _converting(model, format):
         examples = None if calibration is None else as_float(calibration)
         content = converter.convert(Probabilities(model), metadata(model), examples)
@@ -124,7 +125,7 @@ def _converting(model: Classifier, format: Format) -> Iterator[None]:
         while cause.__cause__:
             cause = cause.__cause__
         summary = str(cause).strip().partition("\n")[0][:200]
-        raise ValueError(
+        raise InputError(
             f"this {type(model).__name__} cannot be converted to {format} ({summary}); its forward "
             "must be plain torch that does not branch on its input. QKZOO_DEBUG=1 shows more"
         ) from error

@@ -13,6 +13,7 @@ import torch
 from onnx_ir.passes import common as passes
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.export.capture import (
     COMPUTED_IN_FLOAT,
     NOTHING_TO_QUANTISE,
@@ -87,7 +88,7 @@ def _quantized(network: ir.Model, calibration: Tensor) -> ir.Model:
     computed = [node for node in products if not within(node, COMPUTED_IN_FLOAT)]
     stored = [node for node in products if within(node, STORED_IN_INT8)]
     if not computed and not stored:
-        raise ValueError(NOTHING_TO_QUANTISE)
+        raise InputError(NOTHING_TO_QUANTISE)
     for node in stored:
         _store_in_int8(network.graph, node)
     if not computed:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.datamodules.batches import as_float
+from qkzoo.errors import InputError
 from qkzoo.export.capture import exact
 from qkzoo.export.checking import EXACT, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
@@ -68,7 +69,7 @@ def export_circuits(
         tolerance: Of the largest error in a measured value (1e-4).
     """
     if sample.shape != model.input_shape:
-        raise ValueError(f"sample must have shape {model.input_shape}, not {tuple(sample.shape)}")
+        raise InputError(f"sample must have shape {model.input_shape}, not {tuple(sample.shape)}")
     circuits = _circuits(exact(model), as_float(sample[None], model.dtype))
     with atomic(Path(path)) as scratch:
         program = "\n\n".join([HEADER, *(circuit.text() for circuit in circuits)])
@@ -99,7 +100,7 @@ def _circuits(model: Classifier, inputs: Tensor) -> list[_Circuit]:
         elif isinstance(module, QuantumLayer):
             arrived.setdefault(module, first.reshape(-1, first.shape[-1])[0])
     if not arrived:
-        raise ValueError(f"this {type(model).__name__} runs no circuit; use --format onnx")
+        raise InputError(f"this {type(model).__name__} runs no circuit; use --format onnx")
     registers = [f"q{number}" for number in range(len(arrived))] if len(arrived) > 1 else ["q"]
     return [
         _Circuit(names[layer], register, *_basic(layer.tape(row)), _values(layer, row))
@@ -110,7 +111,7 @@ def _circuits(model: Classifier, inputs: Tensor) -> list[_Circuit]:
 def _values(layer: QuantumLayer, row: Tensor) -> Tensor:
     values: Tensor = layer(row[None]).flatten()
     if not values.isfinite().all():
-        raise ValueError("the circuit's values are NaN; check the input for extreme values")
+        raise InputError("the circuit's values are NaN; check the input for extreme values")
     return values
 
 
@@ -140,7 +141,7 @@ def _basic(tape: Any) -> tuple[Any, int]:
             tape, lambda op: op.name in known, skip_initial_state_prep=False, error=ValueError
         )
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             f"OpenQASM cannot hold this circuit ({str(error).partition(' not supported')[0]}); "
             "use --format onnx"
         ) from error

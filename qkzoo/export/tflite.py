@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.export.capture import (
     COMPUTED_IN_FLOAT,
     NOTHING_TO_QUANTISE,
@@ -43,7 +44,7 @@ def convert(model: Probabilities, facts: dict[str, str], calibration: Tensor | N
     if calibration is not None and not any(
         tensor.type == schema.TensorType.INT8 for tensor in network.subgraphs[0].tensors
     ):
-        raise ValueError(NOTHING_TO_QUANTISE)
+        raise InputError(NOTHING_TO_QUANTISE)
     for graph in network.subgraphs:
         for number, tensor in enumerate(graph.tensors):
             tensor.name = str(number)  # Each spells out the modules that it lies within.

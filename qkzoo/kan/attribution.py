@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan.edges import batch_std
 from qkzoo.kan.layer import KANLayer
 
@@ -45,5 +46,5 @@ def attribute(kan: "KAN", x: Tensor) -> Attribution:
 def _shares(layer: KANLayer, x: Tensor) -> Tensor:
     """Return each edge's standard deviation, over that of the subnode which it enters."""
     if len(x) < 2:
-        raise ValueError(f"x must hold at least 2 samples to measure their spread, got {len(x)}")
+        raise InputError(f"x must hold at least 2 samples to measure their spread, got {len(x)}")
     return layer.edge_std(x) / (batch_std(layer(x)) + 1e-4)

@@ -7,13 +7,15 @@ from numbers import Integral, Real
 
 from torch import Tensor
 
+from qkzoo.errors import InputError
+
 
 def whole_number(name: str, value: object, least: int, most: float = math.inf) -> int:
     """Return ``value`` as an int, if it is a whole number within the bounds."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
     if int(value) > most:
-        raise ValueError(f"{name} must be at most {most:,}, got {value!r}")
+        raise InputError(f"{name} must be at most {most:,}, got {value!r}")
     return int(value)
 
 
@@ -22,7 +24,7 @@ def number_between(name: str, value: object, low: float = 0, high: float = math.
     if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:
         return float(value)
     bounds = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-    raise ValueError(f"{name} must be a finite number {bounds}, got {value!r}")
+    raise InputError(f"{name} must be a finite number {bounds}, got {value!r}")
 
 
 def interval(name: str, bounds: Iterable[float]) -> tuple[float, float]:
@@ -31,22 +33,22 @@ def interval(name: str, bounds: Iterable[float]) -> tuple[float, float]:
         low, high = map(float, bounds)
         if -1e30 < low < high < 1e30:
             return low, high
-    raise ValueError(f"{name} must be (low, high), finite and with low < high, got {bounds!r}")
+    raise InputError(f"{name} must be (low, high), finite and with low < high, got {bounds!r}")
 
 
 def check_features(x: Tensor, features: int) -> None:
     """Refuse an input whose last axis is not ``features`` long."""
     if not isinstance(x, Tensor):
-        raise ValueError(f"x must be a tensor, got {type(x).__name__}; use torch.as_tensor")
+        raise InputError(f"x must be a tensor, got {type(x).__name__}; use torch.as_tensor")
     if x.ndim == 0 or x.shape[-1] != features:
-        raise ValueError(f"x must have shape (..., {features}), got {tuple(x.shape)}")
+        raise InputError(f"x must have shape (..., {features}), got {tuple(x.shape)}")
 
 
 def sample_rows(x: Tensor) -> Tensor:
     """Flatten the data that a model is to be adapted to, into (samples, features)."""
     rows = x.detach().reshape(-1, x.shape[-1])
     if len(rows) == 0:
-        raise ValueError(f"x must hold at least one sample, got shape {tuple(x.shape)}")
+        raise InputError(f"x must hold at least one sample, got shape {tuple(x.shape)}")
     if not rows.isfinite().all():
-        raise ValueError("x holds NaN or infinite values; remove or impute them")
+        raise InputError("x holds NaN or infinite values; remove or impute them")
     return rows

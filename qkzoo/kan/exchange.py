@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan.functions import FUNCTIONS
 from qkzoo.kan.layer import KANLayer, SymbolicEdge
 
@@ -23,9 +24,9 @@ _THEIR_NAMES = {"sqrt(x)^3": "x^1.5"}
 def from_pykan(cls: type["KAN"], model: Any) -> "KAN":
     """Do ``KAN.from_pykan``. pykan's node and subnode scales are folded into the edges."""
     if not isinstance(getattr(model, "act_fun", None), nn.ModuleList):
-        raise ValueError(f"model must be a pykan KAN, got {type(model).__name__}")
+        raise InputError(f"model must be a pykan KAN, got {type(model).__name__}")
     if not all(isinstance(layer.base_fun, nn.SiLU) for layer in model.act_fun):
-        raise ValueError(f"the model's base_fun must be 'silu', got {model.base_fun_name!r}")
+        raise InputError(f"the model's base_fun must be 'silu', got {model.base_fun_name!r}")
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         kan = cls(
             [[int(count) for count in level] for level in model.width],
@@ -67,7 +68,7 @@ def _symbolic_edges(theirs: Any, scale: list[float]) -> Iterator[SymbolicEdge]:
     for o, i in theirs.mask.nonzero().tolist():
         name = _OUR_NAMES.get(theirs.funs_name[o][i], theirs.funs_name[o][i])
         if name not in FUNCTIONS:
-            raise ValueError(f"edge {i} -> {o} has the custom function {name!r}; unfix it first")
+            raise InputError(f"edge {i} -> {o} has the custom function {name!r}; unfix it first")
         a, b, c, d = theirs.affine[o, i].tolist()
         factor = scale[o] * float(theirs.mask[o, i])
         yield SymbolicEdge(i, o, name, (a, b, c * factor, d * factor))
@@ -77,10 +78,10 @@ def _symbolic_edges(theirs: Any, scale: list[float]) -> Iterator[SymbolicEdge]:
 def to_pykan(kan: "KAN") -> Any:
     """Do ``KAN.to_pykan``."""
     if (basis := kan.layers[0].basis) != "bspline":
-        raise ValueError(f"pykan has only B-splines, and this model's basis is {basis!r}")
+        raise InputError(f"pykan has only B-splines, and this model's basis is {basis!r}")
     sizes, degrees = [layer.grid for layer in kan.layers], [layer.k for layer in kan.layers]
     if 0 in degrees:
-        raise ValueError("pykan needs k of at least 1, and this model has k=0")
+        raise InputError("pykan needs k of at least 1, and this model has k=0")
     arities = [[], *(list(nodes.arities[nodes.sums :]) for nodes in kan.nodes)]
     distinct = {arity for level in arities for arity in level} or {2}
     pruned = kan.accepts_wider or len(kan.columns) < kan.in_features

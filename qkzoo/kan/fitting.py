@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan.checks import number_between
 from qkzoo.kan.curve_fit import fit_curves
 from qkzoo.kan.functions import FUNCTIONS, check_function
@@ -43,7 +44,7 @@ def fit_symbolic(
     """Do ``KAN.fit_symbolic``."""
     names = list(FUNCTIONS if functions is None else functions)
     if isinstance(functions, str) or not names:
-        raise ValueError(f"functions must be a list of at least one name, got {functions!r}")
+        raise InputError(f"functions must be a list of at least one name, got {functions!r}")
     for name in names:
         check_function(name)
     min_r2 = number_between("min_r2", min_r2, 0, 1)
@@ -81,7 +82,7 @@ def _chosen(kan: "KAN", edges: Iterable[tuple[int, int, int]] | None) -> list[Te
         index, i, o = edge if isinstance(edge, Sized) and len(edge) == 3 else (-1, -1, -1)
         exists = 0 <= index < len(live) and 0 <= i < len(live[index])
         if not (exists and 0 <= o < live[index].shape[1] and live[index][i, o]):
-            raise ValueError(f"edges holds {edge!r}, not the (layer, input, output) of a live edge")
+            raise InputError(f"edges holds {edge!r}, not the (layer, input, output) of a live edge")
         chosen[index][i, o] = True
     return chosen
 

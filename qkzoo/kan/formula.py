@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan.bases import SINE_PHASE, bspline
 from qkzoo.kan.checks import whole_number
 from qkzoo.kan.functions import FUNCTIONS, clip
@@ -58,17 +59,17 @@ class Formula:
             for layer in kan.layers
         )
         if terms > _MOST_TERMS:
-            raise ValueError(
+            raise InputError(
                 f"this model's formula has {terms:,} terms, and at most {_MOST_TERMS:,} are "
                 "written out; use prune and fit_symbolic first"
             )
         named, names = names is not None, kan.column_names(names)
         if len(set(names)) < len(names):
-            raise ValueError(f"names must all differ, got {names!r:.200}")
+            raise InputError(f"names must all differ, got {names!r:.200}")
         symbols = tuple(map(sympy.Symbol, names))
         means, stds = _numbers("mean", mean, len(names), 0), _numbers("std", std, len(names), 1)
         if constant := [i for i in kan.columns.tolist() if stds[i] == 0]:
-            raise ValueError(f"std is 0 for column {constant[0]}; give a constant column 1")
+            raise InputError(f"std is 0 for column {constant[0]}; give a constant column 1")
         level = [(symbols[i] - means[i]) / stds[i] for i in kan.columns.tolist()]
 
         letter = "h"
@@ -141,7 +142,7 @@ def _numbers(name: str, values: Tensor | None, count: int, default: int) -> list
         return [default] * count
     numbers: list[float] = torch.as_tensor(values, dtype=torch.float64).flatten().tolist()
     if len(numbers) != count:
-        raise ValueError(f"{name} must have {count} entries, one a column, got {len(numbers)}")
+        raise InputError(f"{name} must have {count} entries, one a column, got {len(numbers)}")
     return numbers
 
 

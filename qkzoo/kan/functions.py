@@ -8,6 +8,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
+
 _LIMIT = 1e12  # No function returns more, so inputs far from the fitted range stay finite.
 
 
@@ -119,7 +121,7 @@ FUNCTIONS: dict[str, Function] = {
 def check_function(name: str) -> None:
     """Refuse a name that is not in the library."""
     if name not in FUNCTIONS:
-        raise ValueError(f"unknown symbolic function {name!r}; choose from {', '.join(FUNCTIONS)}")
+        raise InputError(f"unknown symbolic function {name!r}; choose from {', '.join(FUNCTIONS)}")
 
 
 class SymbolicEdges(nn.Module):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qkzoo.eager import is_plain
+from qkzoo.errors import InputError
 from qkzoo.kan import kernels, penalty_kernels
 from qkzoo.kan.bases import bspline
 from qkzoo.kan.edges import Weights, full_precision
@@ -98,7 +99,7 @@ class _Call:
         sizes = {(len(knots), len(self.bias)), scales[0].shape, scales[1].shape, scales[2].shape}
         if sizes != {(inputs, outputs)} or len(self.terms) < 2:  # The kernels check no index.
             shapes = [tuple(tensor.shape) for tensor in tensors[1:]]
-            raise ValueError(f"a KANLayer's knots and weights do not fit together: {shapes}")
+            raise InputError(f"a KANLayer's knots and weights do not fit together: {shapes}")
         work = self.x.size * (outputs + 3 * WIDTH)  # The basis costs about three vectors of edges.
         self.parts = min(work // _WORK_PER_THREAD, inputs, torch.get_num_threads()) or 1
 

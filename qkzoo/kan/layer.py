@@ -7,6 +7,7 @@ from typing import Any, Literal, cast, get_args
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import grids
 from qkzoo.kan.bases import bspline, chebyshev, sine
 from qkzoo.kan.checks import check_features, interval, number_between, sample_rows, whole_number
@@ -84,7 +85,7 @@ class KANLayer(nn.Module):
         grid = self._checked_grid(grid, 1, inputs * outputs)
         noise = number_between("noise_scale", noise_scale) / grid
         if basis not in get_args(Basis):
-            raise ValueError(f"basis must be one of {', '.join(get_args(Basis))}, got {basis!r}")
+            raise InputError(f"basis must be one of {', '.join(get_args(Basis))}, got {basis!r}")
         low, high = interval("grid_range", grid_range)
 
         knots, terms = torch.empty(inputs, 0), grid + 1
@@ -126,7 +127,7 @@ class KANLayer(nn.Module):
     def forward_with_penalty(self, x: Tensor, penalty: Penalty) -> tuple[Tensor, Tensor]:
         """Return the output and the regulariser's value, to be added to the loss."""
         if not isinstance(penalty, Penalty):
-            raise ValueError(f"penalty must be a Penalty, as Penalty(l1=1e-3), got {penalty!r}")
+            raise InputError(f"penalty must be a Penalty, as Penalty(l1=1e-3), got {penalty!r}")
         y, value = self._run(x, penalty)
         return y, value
 
@@ -226,7 +227,7 @@ class KANLayer(nn.Module):
         by_function: dict[str, list[SymbolicEdge]] = {}
         for edge in edges:
             if not (0 <= edge.input < self.in_features and 0 <= edge.output < self.out_features):
-                raise ValueError(f"{edge} is not an edge of KANLayer({self.extra_repr()})")
+                raise InputError(f"{edge} is not an edge of KANLayer({self.extra_repr()})")
             by_function.setdefault(edge.function, []).append(edge)
         groups = {}
         for function, members in sorted(by_function.items()):
@@ -317,7 +318,7 @@ class KANLayer(nn.Module):
         grid = whole_number("grid", grid, least, _MOST_GRID)
         count = edges * (grid + (self.k if self.basis == "bspline" else 1))
         if count > _MOST_COEFFICIENTS:
-            raise ValueError(
+            raise InputError(
                 f"{edges:,} edges with grid={grid} need {count:,} coefficients, and a layer holds "
                 f"at most {_MOST_COEFFICIENTS:,}; use a narrower layer or a smaller grid"
             )

@@ -6,6 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import attribution, exchange, fitting, pruning
 from qkzoo.kan.checks import check_features, sample_rows, whole_number
 from qkzoo.kan.formula import Formula
@@ -76,7 +77,7 @@ class KAN(nn.Module):
         if names is None:
             return [f"x_{column + 1}" for column in range(self.in_features)]
         if isinstance(names, str) or not self._takes(len(names)):
-            raise ValueError(f"names must name {self.in_features} columns, got {names!r:.200}")
+            raise InputError(f"names must name {self.in_features} columns, got {names!r:.200}")
         return [str(name) for name in names]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -221,9 +222,9 @@ def _parse_width(
 ) -> list[list[int]]:
     """Return each level's nodes, as their numbers of factors."""
     if not isinstance(width, Sequence) or len(width) < 2:
-        raise ValueError(f"width must list at least the inputs and the outputs, got {width!r}")
+        raise InputError(f"width must list at least the inputs and the outputs, got {width!r}")
     if isinstance(mult_arity, Sequence) and len(mult_arity) != len(width):
-        raise ValueError(f"mult_arity must have {len(width)} lists, as width, got {mult_arity!r}")
+        raise InputError(f"mult_arity must have {len(width)} lists, as width, got {mult_arity!r}")
     levels = []
     for index, level in enumerate(width):
         name = f"width[{index}]"
@@ -231,13 +232,13 @@ def _parse_width(
             level = (whole_number(name, level, 1, MOST_NODES), 0)
         counts = [whole_number(f"each count in {name}", count, 0, MOST_NODES) for count in level]
         if len(counts) != 2 or sum(counts) == 0:
-            raise ValueError(f"{name} must be [sums, products], not both 0, got {level!r}")
+            raise InputError(f"{name} must be [sums, products], not both 0, got {level!r}")
         sums, products = counts
         if index == 0 and products:
-            raise ValueError(f"width[0] is the inputs, and cannot multiply; got {level!r}")
+            raise InputError(f"width[0] is the inputs, and cannot multiply; got {level!r}")
         arities = mult_arity[index] if isinstance(mult_arity, Sequence) else [mult_arity] * products
         if not isinstance(arities, Sequence) or len(arities) != products:
-            raise ValueError(f"mult_arity[{index}] must list {products} arities, got {arities!r}")
+            raise InputError(f"mult_arity[{index}] must list {products} arities, got {arities!r}")
         checked = {arity: whole_number("mult_arity", arity, 2) for arity in set(arities)}
         levels.append([1] * sums + [checked[arity] for arity in arities])
     return levels
@@ -246,5 +247,5 @@ def _parse_width(
 def _per_layer(name: str, value: Any, depth: int) -> list[Any]:
     values = list(value) if isinstance(value, Sequence) else [value] * depth
     if len(values) != depth:
-        raise ValueError(f"{name} must be one value or {depth}, one a layer; got {value!r}")
+        raise InputError(f"{name} must be one value or {depth}, one a layer; got {value!r}")
     return values

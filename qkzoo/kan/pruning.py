@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan.attribution import Attribution
 from qkzoo.kan.checks import number_between, whole_number
 
@@ -61,7 +62,7 @@ def _above(name: str, threshold: float, scores: Tensor, what: str) -> Tensor:
         remedy = f"use less than its best score, {best:.3g}"
         if not best > 0:
             remedy = "nothing there moves the output over x, so check x and the training"
-        raise ValueError(f"{name}={threshold} would prune {what}; {remedy}")
+        raise InputError(f"{name}={threshold} would prune {what}; {remedy}")
     return above
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.layers.preprocessing import Fitted, Standardize
 
 _HELD = 2**24  # numbers of the data that PCA holds at once
@@ -28,7 +29,7 @@ class PCA(Fitted):
     def __init__(self, features: int, components: int) -> None:
         super().__init__()
         if not 1 <= components <= features:
-            raise ValueError(f"components must be from 1 to {features}, not {components}")
+            raise InputError(f"components must be from 1 to {features}, not {components}")
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("axes", torch.eye(components, features))
         self.register_buffer("explained", torch.zeros(components))

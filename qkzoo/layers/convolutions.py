@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
+from qkzoo.errors import InputError
 from qkzoo.layers.backbones.layers import StackedConv, StackedMaxPool, StackedNorm
 
 
@@ -35,9 +36,9 @@ class Convolutions(nn.Sequential):
         whole_maps: bool = False,
     ) -> None:
         if not channels or min(channels) < 1:
-            raise ValueError(f"channels must list positive widths, as [32, 64], not {channels}")
+            raise InputError(f"channels must list positive widths, as [32, 64], not {channels}")
         if not 0 <= dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+            raise InputError(f"dropout must be at least 0 and below 1, not {dropout}")
         inputs, height, width = input_shape
         blocks = []
         for outputs in channels:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 from qkzoo.layers.mlp import MLP, stand_in
 from qkzoo.layers.variational import (
@@ -71,11 +72,11 @@ class Head:
         """Read a kind's name, or a mapping of ``kind`` and the options that this kind has."""
         given = dict(spec) if isinstance(spec, Mapping) else {"kind": spec}
         if (kind := str(given.get("kind"))) not in _OPTIONS:
-            raise ValueError(f"head needs a kind from {', '.join(_OPTIONS)}, but it is {spec!r}")
+            raise InputError(f"head needs a kind from {', '.join(_OPTIONS)}, but it is {spec!r}")
         unused = _ANSATZ if given.get("circuit") else ()
         known = [name for name in ("kind", "dropout", *_OPTIONS[kind]) if name not in unused]
         if unknown := [name for name in given if name not in known]:
-            raise ValueError(
+            raise InputError(
                 f"this {kind} head has no option {unknown[0]!r}; choose from {', '.join(known)}"
             )
         return cls(**given)
@@ -83,7 +84,7 @@ class Head:
     def __post_init__(self) -> None:
         def require(name: str, valid: bool, wanted: str) -> None:
             if not valid:
-                raise ValueError(f"head.{name} must be {wanted}, not {getattr(self, name)!r}")
+                raise InputError(f"head.{name} must be {wanted}, not {getattr(self, name)!r}")
 
         for field in fields(self):
             value = getattr(self, field.name)
@@ -111,7 +112,7 @@ class Head:
     ) -> nn.Module:
         """Return a module from (B, features) to (B, classes) logits."""
         if not self.has_circuit and (noise or shots is not None):
-            raise ValueError(f"noise and shots need a quantum head, not a {self.kind} one")
+            raise InputError(f"noise and shots need a quantum head, not a {self.kind} one")
         parts = OrderedDict[str, nn.Module]()
         if self.dropout:
             parts["dropout"] = nn.Dropout(self.dropout)

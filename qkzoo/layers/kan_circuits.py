@@ -7,6 +7,7 @@ from typing import Any, Literal, cast
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import chebyshev
 from qkzoo.kan.nodes import Nodes
 from qkzoo.layers.kan_graph import Graph, Level
@@ -67,7 +68,7 @@ class TreePlan:
     @classmethod
     def of(cls, graph: Graph, gates: Gates, entangle: bool) -> "TreePlan":
         if len(graph.levels) != 2:
-            raise ValueError(
+            raise InputError(
                 f"layout tree takes a KAN with one hidden level, not {len(graph.levels) - 1}; "
                 "use --model.layout wide"
             )

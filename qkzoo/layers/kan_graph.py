@@ -9,6 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 
 MAX_EDGES = 5000  # Tracing a circuit takes a few milliseconds for each.
@@ -63,7 +64,7 @@ class Graph:
         for level in (*hidden, outputs):
             counts = list(level) if isinstance(level, Sequence) else [level, 0]
             if len(counts) != 2 or min(counts) < 0 or not 0 < sum(counts) <= MAX_EDGES:
-                raise ValueError(
+                raise InputError(
                     f"each level of hidden must be 1 to {MAX_EDGES} nodes, or [sums, products], "
                     f"not {level}"
                 )
@@ -88,7 +89,7 @@ class Graph:
 
 def _check_size(edges: int) -> None:
     if edges > MAX_EDGES:
-        raise ValueError(
+        raise InputError(
             f"the KAN has {edges} edges, and a circuit takes at most {MAX_EDGES}; "
             "prune it further, or use fewer features or a smaller --model.hidden"
         )

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from torch import nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 
 
@@ -18,7 +19,7 @@ class MLP(nn.Sequential):
 
     def __init__(self, width: Sequence[int]) -> None:
         if len(width) < 2 or min(width) < 1:
-            raise ValueError(f"an MLP's widths must be two or more, all positive, not {width}")
+            raise InputError(f"an MLP's widths must be two or more, all positive, not {width}")
         layers = [part for sizes in pairwise(width) for part in (nn.Linear(*sizes), nn.SiLU())]
         super().__init__(*layers[:-1])
         self.width = list(width)

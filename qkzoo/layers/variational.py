@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.layers.mlp import MLP, count_parameters, matched_width
 from qkzoo.layers.readout import Readout
 from qkzoo.quantum import QuantumLayer
@@ -50,9 +51,9 @@ def zoo_ansatz(
     from qkzoo.layers import ansatzes
 
     if name not in get_args(AnsatzName):
-        raise ValueError(f"ansatz must be one of {', '.join(get_args(AnsatzName))}, not {name!r}")
+        raise InputError(f"ansatz must be one of {', '.join(get_args(AnsatzName))}, not {name!r}")
     if min(wires, layers) < 1 or wires * layers > MAX_SIZE:
-        raise ValueError(
+        raise InputError(
             f"wires and layers must be at least 1, and their product at most {MAX_SIZE:,}, "
             f"not {wires} and {layers}"
         )
@@ -68,16 +69,16 @@ def zoo_ansatz(
 def own_circuit(spec: object, wires: int) -> Design:
     """Import a user's function, given as ``{class_path: ..., weight_shapes: ...}``."""
     if not isinstance(spec, Mapping) or set(spec) != {"class_path", "weight_shapes"}:
-        raise ValueError(
+        raise InputError(
             "circuit must be like {class_path: my_module.my_circuit, weight_shapes: "
             f"{{weights: [2, 4, 3]}}}}, not {spec!r}"
         )
     if not isinstance(shapes := spec["weight_shapes"], Mapping):
-        raise ValueError(f"circuit.weight_shapes must map names to shapes, not {shapes!r}")
+        raise InputError(f"circuit.weight_shapes must map names to shapes, not {shapes!r}")
     try:
         function = resolve_name(str(spec["class_path"]))
     except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"circuit.class_path {spec['class_path']} cannot be imported ({error}); "
             "run from the folder that holds it, or put that on PYTHONPATH"
         ) from error
@@ -95,7 +96,7 @@ def variational_classifier(
 ) -> nn.Module:
     """Return a module from (B, wires) angles to logits; if ``classical``, an MLP of its size."""
     if init not in _INITS:
-        raise ValueError(f"init must be one of {', '.join(_INITS)}, not {init!r}")
+        raise InputError(f"init must be one of {', '.join(_INITS)}, not {init!r}")
     circuit = QuantumLayer(
         design.function,
         design.weight_shapes,
@@ -123,7 +124,7 @@ def circuit_twins(classical: bool, entangled: bool) -> Twins:
 def _count_outputs(circuit: nn.Module, wires: int) -> int:
     outputs = circuit(torch.ones(2, wires))
     if outputs.ndim > 2 or outputs.is_complex():
-        raise ValueError(
+        raise InputError(
             f"the circuit gives {outputs.dtype} {tuple(outputs.shape)} for two samples; "
             "return one real measurement, or a list (not a tuple) of them"
         )

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import yaml
 
+from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import Array, pauli_basis, transfer_matrix
 
 DEVICES = ("manila",)
@@ -34,7 +35,7 @@ class Calibration:
             device = yaml.safe_load(files(__package__).joinpath(f"{device}.yaml").read_text())
         names = [field.name for field in fields(cls)]
         if not isinstance(device, Mapping) or {*device, "cx_back_ns"} != set(names):
-            raise ValueError(
+            raise InputError(
                 f"noise.device must be {' or '.join(DEVICES)}, or a mapping of "
                 f"{', '.join(names)}, got {device!r}"
             )
@@ -88,7 +89,7 @@ def _numbers(name: str, given: Any) -> tuple[float, ...]:
     except (TypeError, ValueError):
         values = np.empty(0)
     if values.ndim > 1 or not len(values) or not ((low <= values) & (values <= high)).all():
-        raise ValueError(
+        raise InputError(
             f"noise.device.{name} must hold numbers from {low} to {high}, got {given!r}"
         )
     return tuple(values.tolist())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
+from qkzoo.errors import InputError
 from qkzoo.quantum.calibration import Calibration
 from qkzoo.quantum.noise import Channels, Noise
 
@@ -120,7 +121,7 @@ def _on_device(device: Calibration, qubits: dict[Any, int]) -> Callable[[Any], l
             hadamard = run(qml.Hadamard(op.wires[1:]))
             return hadamard + pulse(qml.CNOT, *op.wires) + hadamard
         if not op.has_decomposition or isinstance(op, qml.ops.Conditional):
-            raise ValueError(f"noise.device cannot run {op.name}; use noise.gate for this circuit")
+            raise InputError(f"noise.device cannot run {op.name}; use noise.gate for this circuit")
         return [gate for part in op.decomposition() for gate in run(part)]
 
     return run

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from qkzoo.eager import is_recording
+from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import CNOT, Circuit, Rotation
 from qkzoo.quantum.engines.pauli import Pauli, pauli_plans
 from qkzoo.quantum.engines.statevector import StateVector
@@ -86,4 +87,4 @@ def _check(conditions: Sequence[Tensor], messages: Sequence[str]) -> None:
         if not condition.is_cpu:  # without waiting for the device
             torch._assert_async(condition.all(), message)
         elif not condition.all():
-            raise ValueError(message)
+            raise InputError(message)

@@ -7,6 +7,7 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.quantum.batching import broadcasts
 from qkzoo.quantum.channels import readout_errors, with_noise
 from qkzoo.quantum.circuit import UncompilableError
@@ -65,7 +66,7 @@ class OnDevice:
         built = self._tapes([inputs] if together else inputs.reshape(-1, *self.shape), weights)
         tape, layout = next(built)
         if not together and tape.batch_size == len(inputs) > 1:
-            raise ValueError(
+            raise InputError(
                 f"the circuit gives one sample {tape.batch_size} sets of angles, as many as the "
                 "batch has samples; pass whatever differs by sample as features of inputs"
             )
@@ -94,7 +95,7 @@ class OnDevice:
         )
         name = self.backend or ("default.mixed" if noisy else "default.qubit")
         if noisy and getattr(name, "name", name) in ("default.qubit", "lightning.qubit"):
-            raise ValueError(
+            raise InputError(
                 f"backend {name!r} cannot simulate noise; use 'auto' or 'default.mixed'"
             )
         if not isinstance(name, str):
@@ -140,7 +141,7 @@ class OnDevice:
         first, *others = ([m.obs for m in tape.measurements if m.obs] for tape in tapes)
         trainable = any(qml.math.requires_grad(x) for obs in first for x in obs.data)
         if trainable or not all(all(map(qml.equal, first, other)) for other in others):
-            raise ValueError(
+            raise InputError(
                 "on PennyLane, noise.device and noise.dropout need constant observables"
             )
         try:
@@ -149,7 +150,7 @@ class OnDevice:
             if readout.has_spectra:
                 raise UncompilableError("takes the variance of a sum from a device's shots")
         except UncompilableError as error:
-            raise ValueError(
+            raise InputError(
                 f"noise.device and noise.dropout cannot serve a circuit that {error}"
             ) from None
         errors = readout_errors(labels, self.noise)
@@ -185,7 +186,7 @@ def check_backend(backend: Any) -> None:
     if isinstance(backend, qml.devices.Device | qml.devices.LegacyDevice):
         return
     if not isinstance(backend, str) or backend not in qml.devices.device_constructor.plugin_devices:
-        raise ValueError(
+        raise InputError(
             f"backend must be 'auto', 'torch' or an installed PennyLane device such as "
             f"'default.qubit', got {backend!r}; Qiskit's come with qkzoo's qiskit extra"
         )

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.eager import is_recording
+from qkzoo.errors import InputError
 from qkzoo.quantum.noise import Noise, NoiseSpec
 from qkzoo.quantum.weights import Weights
 
@@ -84,7 +85,7 @@ class QuantumLayer(nn.Module):
         self._names = tuple(weight_shapes)
         for name, size in weight_shapes.items():
             if hasattr(self, name):
-                raise ValueError(
+                raise InputError(
                     f"a weight cannot be called {name!r}, as an attribute is; rename it"
                 )
             self.register_parameter(name, nn.Parameter(_initial(name, size, init_method)))
@@ -118,7 +119,7 @@ class QuantumLayer(nn.Module):
     def shots(self, shots: int | None) -> None:
         whole = isinstance(shots, Real) and shots % 1 == 0
         if shots is not None and not (whole and 1 <= shots <= MAX_SHOTS):
-            raise ValueError(
+            raise InputError(
                 f"shots must be None or a whole number from 1 to {MAX_SHOTS}, got {shots!r}"
             )
         self._shots = None if shots is None else int(shots)
@@ -140,7 +141,7 @@ class QuantumLayer(nn.Module):
             result: Tensor = torch.compiler.disable(self.forward)(inputs)  # compiled already
             return result
         if not isinstance(inputs, Tensor):
-            raise ValueError(f"inputs must be a tensor, got {type(inputs).__name__}")
+            raise InputError(f"inputs must be a tensor, got {type(inputs).__name__}")
         device = inputs.device.type
         if torch.is_autocast_enabled(device if device != "meta" else "cpu"):
             with torch.autocast(device, enabled=False):
@@ -161,7 +162,7 @@ class QuantumLayer(nn.Module):
         With ``noisy`` it holds the noise model's channels, but not readout errors or dropout.
         """
         if sample.ndim == 0 or sample.shape[:-1].numel() != 1:
-            raise ValueError(f"a tape is for one sample, (features,), got {tuple(sample.shape)}")
+            raise InputError(f"a tape is for one sample, (features,), got {tuple(sample.shape)}")
         from qkzoo.quantum.inspection import tape_of
 
         tape = tape_of(self._source, *self._arguments(sample), self._noise if noisy else Noise())
@@ -189,7 +190,7 @@ class QuantumLayer(nn.Module):
     def _arguments(self, inputs: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Return inputs (B, features) and weights, in float64 if given so, else in float32."""
         if inputs.ndim == 0 or not inputs.shape[-1] or inputs.is_complex():
-            raise ValueError(
+            raise InputError(
                 f"inputs must be real, with features last, got {inputs.dtype} {tuple(inputs.shape)}"
             )
         weights = self.qnode_weights.copy()
@@ -224,14 +225,14 @@ class QuantumLayer(nn.Module):
 def _initial(name: str, size: int | Iterable[int], method: Any) -> Tensor:
     shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
     if not all(isinstance(length, Integral) and length >= 0 for length in shape):
-        raise ValueError(f"weight_shapes[{name!r}] must be a size or a shape, got {size!r}")
+        raise InputError(f"weight_shapes[{name!r}] must be a size or a shape, got {size!r}")
     if isinstance(method, Mapping):
         if name not in method:
-            raise ValueError(f"init_method must name every weight, and lacks {name!r}")
+            raise InputError(f"init_method must name every weight, and lacks {name!r}")
         method = method[name]
     if isinstance(method, Tensor):
         if method.shape != shape:
-            raise ValueError(
+            raise InputError(
                 f"init_method[{name!r}] must have shape {shape}, got {tuple(method.shape)}"
             )
         return method.detach().clone()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from qkzoo.errors import InputError
 from qkzoo.quantum.calibration import Calibration
 
 NoiseSpec = str | Mapping[str, Any] | None
@@ -57,7 +58,7 @@ def _channels(place: str, spec: Mapping[str, Any]) -> Channels:
 
 def _check_keys(name: str, given: object, known: list[str]) -> None:
     if not isinstance(given, Mapping) or not set(given) <= set(known):
-        raise ValueError(
+        raise InputError(
             f"{name} must be a mapping with keys from {', '.join(known)}, got {given!r}"
         )
 
@@ -68,4 +69,4 @@ def _probability(name: str, given: Any) -> float:
             return value
     except (TypeError, ValueError):
         pass
-    raise ValueError(f"{name} must be a probability from 0 to 1, got {given!r}")
+    raise InputError(f"{name} must be a probability from 0 to 1, got {given!r}")

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from qkzoo.eager import is_recording
+from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import CNOT, Gate, LightCones, Rotation, Z
 from qkzoo.quantum.layer import QuantumLayer
 from qkzoo.quantum.memory import chunk_size, require_memory
@@ -87,7 +88,7 @@ class Quanvolution(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or not images.is_floating_point():
-            raise ValueError(
+            raise InputError(
                 f"images must be floats in [0, 1] of shape (B, C, H, W), "
                 f"got {images.dtype} {tuple(images.shape)}"
             )
@@ -129,7 +130,7 @@ class Quanvolution(nn.Module):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         stored, ours = Filter(**state), self.filter
         if (stored.encoding, stored.qubits) != (ours.encoding, ours.qubits):
-            raise ValueError(
+            raise InputError(
                 f"the state is of a {stored.encoding}W{stored.qubits} quanvolution, not {self.name}"
             )
         if stored != ours:
@@ -146,7 +147,7 @@ class Quanvolution(nn.Module):
         self.filter = circuit
         self._series = _expand(circuit, self.trainable)
         if self._series is None and self.qubits > MAX_SIMULATED_QUBITS:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} is too deep to be a polynomial, and has too many qubits to simulate "
                 f"for every pixel; lower depth, or use W{MAX_SIMULATED_QUBITS} or less"
             )
@@ -223,7 +224,7 @@ def _expand(circuit: Filter, trainable: bool) -> list[Series] | None:
 def _check_whole(name: str, given: Any, low: int, high: float) -> None:
     if not isinstance(given, Integral) or not low <= int(given) <= high:
         bounds = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
-        raise ValueError(f"{name} must be a whole number {bounds}, got {given!r}")
+        raise InputError(f"{name} must be a whole number {bounds}, got {given!r}")
 
 
 def _parse(name: str) -> tuple[str, int]:
@@ -231,7 +232,7 @@ def _parse(name: str) -> tuple[str, int]:
     windows = {str(side**2): side for side in range(1, MAX_WINDOW + 1)}
     match = re.fullmatch(r"(X|Y|XY)W(\d+)", str(name))
     if not match or match[2] not in windows:
-        raise ValueError(
+        raise InputError(
             f"a quanvolution's name is X, Y or XY, then W and one of {', '.join(windows)}, "
             f"got {name!r}; try 'XYW4'"
         )

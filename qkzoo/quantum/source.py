@@ -13,6 +13,7 @@ import cloudpickle
 import pennylane as qml
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import UncompilableError
 
 _IDEAL_DEVICES = ("default.", "lightning.", "reference.")
@@ -66,11 +67,11 @@ class Source:
 
     def check_signature(self, weights: Collection[str]) -> None:
         if not callable(self.qnode):
-            raise ValueError(f"qnode must be a QNode or a quantum function, got {self.qnode!r}")
+            raise InputError(f"qnode must be a QNode or a quantum function, got {self.qnode!r}")
         try:
             inspect.signature(self.function).bind(inputs=None, **dict.fromkeys(weights))
         except TypeError as error:
-            raise ValueError(
+            raise InputError(
                 f"the circuit must take `inputs` and the weights in weight_shapes, "
                 f"{list(weights)}: {error}"
             ) from None
@@ -96,7 +97,7 @@ class Source:
         process = qml.measurements.MeasurementProcess
         measurements = _leaves(returned)
         if not measurements or not all(isinstance(m, process) for m in measurements):
-            raise ValueError(
+            raise InputError(
                 f"the circuit must return measurements such as expval, got {returned!r}"
             )
         tape = qml.tape.QuantumScript.from_queue(queue).copy(measurements=measurements)
@@ -113,7 +114,7 @@ class Source:
         """Return the device's wires; without any, the tape's, ordered as PennyLane's devices do."""
         if self.device is not None and self.device.wires is not None:
             if missing := [wire for wire in tape.wires if wire not in self.device.wires]:
-                raise ValueError(f"the circuit uses wires {missing}, which its device lacks")
+                raise InputError(f"the circuit uses wires {missing}, which its device lacks")
             return list(self.device.wires)
         wires = list(tape.wires)
         return sorted(wires) if set(wires) == set(range(len(wires))) else wires
@@ -156,7 +157,7 @@ def total_shots(shots: Any) -> int | None:
     """Read the ``shots`` of a QNode or a device."""
     shots = qml.measurements.Shots(shots)
     if shots.has_partitioned_shots:
-        raise ValueError(f"a layer takes one number of shots, got {shots}")
+        raise InputError(f"a layer takes one number of shots, got {shots}")
     return int(shots.total_shots) if shots else None
 
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from qkzoo.errors import InputError
 from qkzoo.quantum.channels import readout_errors, with_noise
 from qkzoo.quantum.circuit import (
     Circuit,
@@ -125,7 +126,7 @@ def first_rehearsal(source: Source, signature: Signature) -> tuple[tuple[int, ..
             errors.append(error)
         else:
             return shape, tape
-    raise ValueError(
+    raise InputError(
         f"the circuit fails on inputs of {signature.features} features: {_first_line(errors[0])}"
     ) from errors[0]
 

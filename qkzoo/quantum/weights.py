@@ -4,6 +4,8 @@ from collections.abc import Iterator, MutableMapping
 
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
+
 
 class Weights(MutableMapping[str, Tensor]):
     """A view of a layer's weights, through which they can be replaced.
@@ -25,9 +27,9 @@ class Weights(MutableMapping[str, Tensor]):
 
     def __setitem__(self, name: str, weight: Tensor) -> None:
         if name not in self._names:
-            raise ValueError(f"the circuit's weights are {list(self._names)}, got {name!r}")
+            raise InputError(f"the circuit's weights are {list(self._names)}, got {name!r}")
         if not isinstance(weight, Tensor):
-            raise ValueError(f"the weight {name!r} must be a tensor, got {type(weight).__name__}")
+            raise InputError(f"the weight {name!r} must be a tensor, got {type(weight).__name__}")
         if isinstance(weight, nn.Parameter):
             setattr(self._layer, name, weight)
             self._substitutes.pop(name, None)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, Protocol, Self, runtime_checkable
 
 import torch
@@ -11,11 +10,17 @@ from lightning.pytorch.utilities.types import LRSchedulerTypeUnion, OptimizerLRS
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from qkzoo.analysis.metrics import Metrics, compute_metrics
+from qkzoo.analysis import roc
+from qkzoo.analysis.metrics import Metrics, compute_metrics, reported_auc
+from qkzoo.analysis.results import Features
 from qkzoo.analysis.scores import Scores
 from qkzoo.checkpoint import Provenance
+from qkzoo.errors import InputError
+from qkzoo.kan import KANLayer
 from qkzoo.layers.preprocessing import fit_preprocessing
 from qkzoo.layers.variational import Twins
+from qkzoo.quantum import QuantumLayer
+from qkzoo.references import without_references
 from qkzoo.zoo.loss import Loss
 from qkzoo.zoo.optimization import ADAM, build_optimizer, build_schedule
 
@@ -45,7 +50,7 @@ class Classifier(LightningModule):
     def __init__(self, input_shape: Sequence[int], num_classes: int) -> None:
         super().__init__()
         if num_classes < 2:
-            raise ValueError(f"num_classes must be at least 2, not {num_classes}")
+            raise InputError(f"num_classes must be at least 2, not {num_classes}")
         self.save_hyperparameters(logger=False)
         self.input_shape = tuple(input_shape)
         self.num_classes = num_classes
@@ -70,7 +75,7 @@ class Classifier(LightningModule):
     def image_shape(self) -> tuple[int, int, int]:
         """Return (C, H, W), for a model that takes nothing but images."""
         if len(self.input_shape) != 3:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} needs images (C, H, W), but a sample has shape "
                 f"{self.input_shape}; choose image data or a model for vectors"
             )
@@ -84,6 +89,16 @@ class Classifier(LightningModule):
         """Name this model's controls, each by the constructor arguments that it changes."""
         return {}
 
+    def missing_twins(self) -> list[str]:
+        """Say which twins a study lacks for this model, and why: "has no ... twin, as ..."."""
+        if self.twins() or not any(isinstance(m, QuantumLayer | KANLayer) for m in self.modules()):
+            return []
+        return ["has no twin, as its class declares none in twins()"]
+
+    def features_used(self) -> Features:
+        """Say what the model reads of its input, so that its controls can be given the same."""
+        return Features(components=getattr(self, "components", None))
+
     def importances(self, data: TrainingData) -> Tensor | None:
         """Rate each input feature of the trained model, if it can, for ``importances.csv``."""
         return None
@@ -92,7 +107,7 @@ class Classifier(LightningModule):
         """Train a submodule no further: neither its weights nor its running statistics."""
         if name not in dict(self.named_modules()):
             parts = [part for part, _ in self.named_children()]
-            raise ValueError(f"{type(self).__name__} has no part {name!r}; choose from {parts}")
+            raise InputError(f"{type(self).__name__} has no part {name!r}; choose from {parts}")
         self.get_submodule(name).requires_grad_(False).eval()
         self._frozen.add(name)
 
@@ -104,7 +119,7 @@ class Classifier(LightningModule):
 
     def prepare(self, data: TrainingData) -> None:
         """Take the names, the class weights and the fitted preprocessing from training data."""
-        self.provenance = replace(self.provenance, **data.describe())
+        self.provenance = self.provenance.after_training_on(**data.describe())
         weights = self.loss.weights(data.class_counts())
         like = next(self.parameters())
         self.class_weights = None if weights is None else weights.to(like)
@@ -170,20 +185,23 @@ class Classifier(LightningModule):
         self._gather()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["qkzoo"] = self.provenance.entry()
+        checkpoint["qkzoo"] = without_references(self.provenance.entry())
+        if arguments := checkpoint.get(key := self.CHECKPOINT_HYPER_PARAMS_KEY):
+            checkpoint[key] = without_references(arguments)
 
     def _checked_logits(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self(inputs)
         if logits.shape != (wanted := (len(inputs), self.num_classes)):
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__}.forward must return a logit for each of the "
                 f"{self.num_classes} classes, in shape {wanted}, not {tuple(logits.shape)}"
             )
         return logits
 
     def _log_metrics(self, split: str) -> None:
-        self.metrics = compute_metrics(self._gather(), self.class_names)
-        for name, value in self.metrics.scalars().items():
+        auc = roc.auc if self.trainer.state.fn == "fit" else reported_auc
+        self.metrics = compute_metrics(self._gather(), self.class_names, auc)
+        for name, value in self.metrics.scalars.items():
             if value is not None:
                 self.log(f"{split}_{name}", value)
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 from qkzoo.layers.convolutions import Convolutions
 from qkzoo.layers.heads import kan_or_mlp
@@ -36,7 +37,7 @@ class CNN(Classifier):
     ) -> None:
         super().__init__(input_shape, num_classes)
         if hidden < 1:
-            raise ValueError(f"hidden must be at least 1, not {hidden}")
+            raise InputError(f"hidden must be at least 1, not {hidden}")
         shape = self.image_shape()
         self.standardize = Standardize((shape[0], 1, 1))
         self.convolutions = Convolutions(shape, channels, dropout=dropout)
@@ -101,15 +102,15 @@ def build_head(
 ) -> nn.Module:
     """Return a cubic KAN on [-1, 1], or the MLP that has about as many parameters."""
     if head not in ("kan", "mlp"):
-        raise ValueError(f"head must be kan or mlp, not {head!r}")
+        raise InputError(f"head must be kan or mlp, not {head!r}")
     if min(hidden, default=1) < 1:
-        raise ValueError(f"hidden must list positive widths, as [32], not {hidden}")
+        raise InputError(f"hidden must list positive widths, as [32], not {hidden}")
     return kan_or_mlp([inputs, *hidden, outputs], grid, (-1.0, 1.0), splines=head == "kan")
 
 
 def _flat_size(convolutions: Convolutions) -> int:
     if (size := math.prod(convolutions.output_shape)) > MAX_FLAT:
-        raise ValueError(
+        raise InputError(
             f"images this large leave {size:,} values for the head, and the limit is {MAX_FLAT:,}; "
             "lower --data.size, add entries to --model.channels, or use CNNKAN, which pools"
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN, Penalty
 from qkzoo.layers.convolutions import Convolutions, FeatureNorm
 from qkzoo.layers.preprocessing import Standardize
@@ -44,7 +45,7 @@ class CNNKAN(Classifier):
     ) -> None:
         super().__init__(input_shape, num_classes)
         if num_features < 1:
-            raise ValueError(f"num_features must be at least 1, not {num_features}")
+            raise InputError(f"num_features must be at least 1, not {num_features}")
         shape = self.image_shape()
         self.standardize = Standardize((shape[0], 1, 1))
         self.convolutions = Convolutions(shape, channels, dropout=dropout, whole_maps=True)

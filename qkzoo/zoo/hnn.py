@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from qkzoo.errors import InputError
 from qkzoo.layers.backbones import Backbones
 from qkzoo.layers.filters import RandomFilters
 from qkzoo.layers.heads import Head, HeadSpec, head_twins
@@ -58,7 +59,7 @@ class HNNQCn(Classifier):
     ) -> None:
         super().__init__(input_shape, num_classes)
         if not channels or isinstance(channels, str):
-            raise ValueError(f"channels must be a list such as [YW4, O1], not {channels!r}")
+            raise InputError(f"channels must be a list such as [YW4, O1], not {channels!r}")
         shape, plan = self.image_shape(), Head.parse(head)
         self.views, count = nn.ModuleList(), 0
         for seed, name in enumerate(channels, circuit_seed):

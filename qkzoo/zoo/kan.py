@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from torch import Tensor
 from torch.nn import functional as F
 
+from qkzoo.analysis.results import Features
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN, Basis, Formula, Penalty
 from qkzoo.layers.mlp import stand_in
 from qkzoo.layers.preprocessing import Standardize
@@ -68,7 +70,7 @@ class KANClassifier(Classifier):
     def features(self, inputs: Tensor) -> Tensor:
         """Return what the KAN is fed, which its own methods, such as ``prune``, take."""
         if inputs.shape[1:] != self.input_shape:
-            raise ValueError(
+            raise InputError(
                 f"a sample must have shape {self.input_shape}, not {tuple(inputs.shape[1:])}"
             )
         standardized: Tensor = self.standardize(inputs)
@@ -85,6 +87,12 @@ class KANClassifier(Classifier):
 
     def twins(self) -> Twins:
         return {"MLP for KAN": {"splines": False}} if self.splines else {}
+
+    def features_used(self) -> Features:
+        if not self.splines:
+            return Features()
+        used = self.kan.columns[self.kan.layers[0].live.any(1)].tolist()
+        return Features(columns=used if len(used) < math.prod(self.input_shape) else None)
 
     def importances(self, data: TrainingData) -> Tensor | None:
         if len(self.input_shape) > 1 or not self.splines:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from torch import Tensor
 
+from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 from qkzoo.kan.checks import number_between
 from qkzoo.layers.kan_circuits import Tree
@@ -38,7 +39,7 @@ class Conversion(Step, ABC):
 
     def _require(self, model: Classifier, kind: type[Kind], role: str) -> Kind:
         if not isinstance(model, kind):
-            raise ValueError(
+            raise InputError(
                 f"the step {type(self).__name__} needs a {kind.__name__} {role}, "
                 f"not a {type(model).__name__}; change the stage's model"
             )
@@ -161,7 +162,7 @@ class ToCircuit(Conversion):
         previous = self._require(previous, KANClassifier, "before it")
         model = self._require(model, QKAN, "in its stage")
         if not previous.splines:
-            raise ValueError("the step ToCircuit needs a KAN before it; set splines to true")
+            raise InputError("the step ToCircuit needs a KAN before it; set splines to true")
         edges = self._start(previous, model, data)
         if isinstance(model.network, Tree) and model.warm_start == "distill":
             edges = self._improve_tree(previous, model, data, edges)

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
+import torch
+
 from qkzoo.checkpoint import Checkpoint, read_checkpoint
+from qkzoo.errors import InputError, python_wording
+from qkzoo.references import resolve
 from qkzoo.zoo.classifier import Classifier
 
 
 def build_model(spec: dict[str, Any], input_shape: Sequence[int], num_classes: int) -> Classifier:
     """Build the ``model`` section of a config."""
-    kind = resolve_name(spec["class_path"])
+    kind = resolve(spec["class_path"])
     if not (isinstance(kind, type) and issubclass(kind, Classifier)):
-        raise ValueError(f"{spec['class_path']} is not a subclass of qkzoo.zoo.Classifier")
+        raise InputError(f"{spec['class_path']} is not a subclass of qkzoo.zoo.Classifier")
     options = spec.get("init_args", {})
     return kind(input_shape=tuple(input_shape), num_classes=num_classes, **options)
 
@@ -37,12 +40,13 @@ def load_weights(model: Classifier, state_dict: dict[str, Any]) -> None:
         model.load_state_dict(state_dict)
     except RuntimeError as error:
         cause = " ".join(str(error).split()[5:20])
-        raise ValueError(
+        raise InputError(
             f"the checkpoint's weights do not fit this {type(model).__name__} ({cause} ...); "
             "leave out the model options that change its shape"
         ) from error
 
 
+@python_wording()
 def load(path: str | Path, trust: Sequence[str] = ()) -> Classifier:
     """Return the model of a checkpoint, on the CPU and in eval mode.
 
@@ -50,4 +54,5 @@ def load(path: str | Path, trust: Sequence[str] = ()) -> Classifier:
         path: A ``best.ckpt`` or ``last.ckpt``.
         trust: Modules of your own whose classes the checkpoint may name.
     """
-    return restore(read_checkpoint(path, trust))
+    with torch.random.fork_rng(devices=[]):  # Building a model draws its first weights.
+        return restore(read_checkpoint(path, trust))

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from qkzoo.errors import InputError
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -26,9 +28,9 @@ class Loss:
 
     def __post_init__(self) -> None:
         if self.kind not in ("cross_entropy", "mse"):
-            raise ValueError(f"loss.kind must be cross_entropy or mse, not {self.kind!r}")
+            raise InputError(f"loss.kind must be cross_entropy or mse, not {self.kind!r}")
         if not 0 <= self.label_smoothing < 1:
-            raise ValueError(f"loss.label_smoothing must be in [0, 1), not {self.label_smoothing}")
+            raise InputError(f"loss.label_smoothing must be in [0, 1), not {self.label_smoothing}")
 
     def weights(self, counts: Tensor) -> Tensor | None:
         """Return each class's weight, given its number of training samples."""
@@ -37,7 +39,7 @@ class Loss:
         if self.class_weights == "balanced":
             return counts.sum() / (len(counts) * counts.clamp(min=1))
         if len(self.class_weights) != len(counts) or min(self.class_weights) <= 0:
-            raise ValueError(
+            raise InputError(
                 f"loss.class_weights needs {len(counts)} positive numbers, one for each class, "
                 f"not {self.class_weights}"
             )

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterable
-from pkgutil import resolve_name
 from typing import Any
 
 from lightning.pytorch import Trainer
@@ -11,14 +10,17 @@ from torch import nn
 from torch.optim import Adam, Optimizer
 
 import qkzoo.zoo.schedules  # noqa: F401  Imported so that recipes can name them without a module.
+from qkzoo.errors import checked_by_library
+from qkzoo.references import resolve
 
 ADAM = {"class_path": "torch.optim.Adam"}
 
 
+@checked_by_library("optimizer")
 def build_optimizer(
     spec: dict[str, Any], parameters: Iterable[nn.Parameter], trainer: Trainer
 ) -> Optimizer:
-    kind, options = resolve_name(spec["class_path"]), dict(spec.get("init_args", {}))
+    kind, options = resolve(spec["class_path"]), dict(spec.get("init_args", {}))
     chosen = any(options.get(key) is not None for key in ("fused", "foreach"))
     # Lightning cannot clip a fused optimiser's gradients under mixed precision.
     clips_mixed = trainer.gradient_clip_val and "mixed" in str(trainer.precision)
@@ -28,11 +30,12 @@ def build_optimizer(
     return optimizer
 
 
+@checked_by_library("lr_scheduler")
 def build_schedule(
     spec: dict[str, Any], optimizer: Optimizer, trainer: Trainer
 ) -> LRSchedulerConfigType:
     """A schedule that takes ``total_steps`` moves every batch, and any other every epoch."""
-    kind, options = resolve_name(spec["class_path"]), dict(spec.get("init_args", {}))
+    kind, options = resolve(spec["class_path"]), dict(spec.get("init_args", {}))
     by_batch = "total_steps" in inspect.signature(kind).parameters
     if by_batch and options.get("total_steps") is None:
         options["total_steps"] = max(1, int(trainer.estimated_stepping_batches))

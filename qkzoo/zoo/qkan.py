@@ -7,6 +7,8 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor, nn
 
+from qkzoo.analysis.results import Features
+from qkzoo.errors import InputError
 from qkzoo.layers.components import PCA
 from qkzoo.layers.kan_circuits import Gates, Tree, Wide
 from qkzoo.layers.kan_graph import Graph
@@ -68,13 +70,13 @@ class QKAN(Classifier):
             ("warm_start", warm_start, WarmStart),
         ):
             if value not in get_args(kind):
-                raise ValueError(
+                raise InputError(
                     f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}"
                 )
         if not 1 <= degree <= MAX_DEGREE:
-            raise ValueError(f"degree must be 1 to {MAX_DEGREE}, not {degree}")
+            raise InputError(f"degree must be 1 to {MAX_DEGREE}, not {degree}")
         if components < 1:
-            raise ValueError(f"components must be at least 1, not {components}")
+            raise InputError(f"components must be at least 1, not {components}")
         self.layout, self.warm_start = layout, warm_start
         self.entangle, self.classical = entangle, classical
         encoding: Literal["sine", "arccos"] = "sine" if "sine" in warm_start else "arccos"
@@ -112,6 +114,12 @@ class QKAN(Classifier):
 
     def twins(self) -> Twins:
         return circuit_twins(self.classical, self.layout == "tree" and self.entangle)
+
+    def features_used(self) -> Features:
+        if self.reduce:
+            return Features(components=self.graph.features)
+        used = sorted({self.graph.columns[source] for source in self.graph.levels[0].sources})
+        return Features(columns=used if len(used) < self.graph.features else None)
 
     def get_extra_state(self) -> Tensor:
         return self.graph.encode()

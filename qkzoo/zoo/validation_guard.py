@@ -57,4 +57,4 @@ class ValidationGuard:
             return [0.0, 0.0]
         scores = Scores(logits, labels, torch.arange(len(labels)))
         metrics = compute_metrics(scores, model.class_names)
-        return [metrics.balanced_accuracy or 0.0, metrics.auc_macro or 0.0]
+        return [metrics.scalars["balanced_accuracy"] or 0.0, metrics.scalars["auc_macro"] or 0.0]

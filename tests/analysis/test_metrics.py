@@ -29,7 +29,7 @@ def test_metrics_equal_scikit_learns(classes, present, seed):
     precision, recall, f1, support = reference.precision_recall_fscore_support(
         labels, predicted, labels=seen
     )
-    assert ours.scalars() == pytest.approx(
+    assert ours.scalars == pytest.approx(
         {
             "accuracy": reference.accuracy_score(labels, predicted),
             "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
@@ -54,12 +54,18 @@ def test_huge_or_tiny_logits_keep_their_order(offset):
     labels = (torch.arange(40) >= 20).long()
     labels[[3, 30]] = 1 - labels[[3, 30]]
     ours = compute_metrics(scores_of(torch.stack([0 * margin, margin], 1), labels), "ab")
-    assert ours.auc_macro == pytest.approx(reference.roc_auc_score(labels, margin), abs=1e-6)
+    assert ours.scalars["auc_macro"] == pytest.approx(
+        reference.roc_auc_score(labels, margin), abs=1e-6
+    )
 
 
 def test_auc_is_undefined_with_one_class():
     ours = compute_metrics(scores_of([[1.0, 0.0], [0.0, 1.0]], [0, 0]), "ab")
-    assert (ours.auc_macro, ours.accuracy, ours.missing_classes) == (None, 0.5, ["b"])
+    assert (ours.scalars["auc_macro"], ours.scalars["accuracy"], ours.missing_classes) == (
+        None,
+        0.5,
+        ["b"],
+    )
 
 
 def test_padded_shards_count_each_sample_once():

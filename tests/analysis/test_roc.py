@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
+from qkzoo.analysis.metrics import reported_auc
 from qkzoo.analysis.roc import auc, log_odds, roc
 
 
@@ -16,6 +17,17 @@ def test_the_curve_and_its_area_are_scikit_learns_with_any_ties(levels):
     assert auc(score, positive) == pytest.approx(reference.roc_auc_score(positive, score))
 
 
-def test_log_odds_tell_apart_probabilities_that_round_to_one():
-    odds = log_odds(np.array([[1e-20, 1.0], [1e-30, 1.0], [0.75, 0.25]]))
-    np.testing.assert_allclose(odds[:, 1], np.log([1e20, 1e30, 1 / 3]))
+def test_log_odds_tell_apart_probabilities_that_round_to_zero_or_one():
+    logits = np.array([[0, 50, -3], [0, 5000, -3], [0, 6000, 0], [np.log(3), 0, -1e9]])
+    odds = log_odds(logits)
+    rest = np.log1p(np.exp(-3))
+    np.testing.assert_allclose(odds[:, 1], [50 - rest, 5000 - rest, 6000 - np.log(2), -np.log(3)])
+    np.testing.assert_allclose(odds[1:3, 0], [-5000, -6000])
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e6])
+def test_the_fast_auc_equals_torchmetrics(scale):
+    random = np.random.default_rng(0)
+    positive = random.random((3, 500)) < 0.2
+    score = (random.normal(size=(3, 500)) + positive).round(1) * scale
+    assert auc(score, positive) == pytest.approx(reported_auc(score, positive), abs=1e-6)

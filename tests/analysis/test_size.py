@@ -1,7 +1,7 @@
 import torch
 
-from qkzoo.analysis.runs import Size
 from qkzoo.analysis.size import measure_size
+from qkzoo.analysis.study import Size
 from qkzoo.kan import KANLayer
 from qkzoo.zoo import QCNN, HNNQCn
 

@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from scipy.special import softmax
 from statsmodels.stats.power import TTestPower
 
 from qkzoo.analysis.bootstrap import resample, weighted
-from qkzoo.analysis.metrics import MetricName, compute_metrics
+from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.scores import Scores
 from qkzoo.analysis.statistics import Estimate, bootstrap_t, judge, paired_t
-from qkzoo.analysis.study import METRICS
 
 DIFFERENCES = np.array([0.02, -0.01, 0.03, 0.025, 0.01])
 
@@ -56,24 +55,20 @@ def test_equal_differences_are_no_certainty(gap, verdict):
     assert finding.low < gap < finding.high
 
 
-def test_every_metric_that_is_logged_can_be_the_primary_one():
-    assert set(METRICS) == set(MetricName.__args__)
-
-
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("metric", METRICS)
 def test_a_weighted_metric_is_the_metric_of_the_repeated_samples(metric, classes):
     random = np.random.default_rng(0)
     logits = random.normal(size=(25, classes))[random.integers(25, size=60)]  # with ties
-    logits[logits[:, 0] > 0.5] *= 40  # and with probabilities that round to 1
+    logits[logits[:, 0] > 0.5] *= 2000  # and with probabilities that round to 1
     labels, weights = random.integers(classes, size=60), random.poisson(1, (60, 3))
     weights[labels == 3, 0] = 0  # A resample lacks a class.
     with np.errstate(invalid="ignore"):
-        values = weighted(metric, labels, softmax(logits, axis=1))(weights.astype(np.float32))
+        values = weighted(metric, labels, logits)(weights.astype(np.float32))
     for value, counts in zip(values, weights.T, strict=True):
         rows = np.arange(60).repeat(counts)
         scores = Scores(*map(torch.from_numpy, (logits[rows], labels[rows], rows)))
-        expected = getattr(compute_metrics(scores, "abcd"[:classes]), metric)
+        expected = compute_metrics(scores, "abcd"[:classes]).scalars[metric]
         assert value == pytest.approx(expected, abs=1e-6)
 
 

@@ -8,13 +8,14 @@ import pytest
 import yaml
 
 from qkzoo.analysis import report
+from qkzoo.commands.compare import read_models
 from qkzoo.config import stage_configs
-from qkzoo.experiments import contenders, controls
-from qkzoo.experiments.folders import read_config
-from qkzoo.experiments.planning import make_plan
-from qkzoo.experiments.training import Job
+from qkzoo.experiments import controls
+from qkzoo.experiments.comparison import plan_comparison
+from qkzoo.experiments.training import Settings
 from qkzoo.kan import KAN
 from qkzoo.layers.mlp import count_parameters
+from qkzoo.runs.store import read_config
 from qkzoo.zoo.loading import build_model, load
 
 
@@ -32,27 +33,24 @@ def pair():
 
 
 def planned(line, with_controls=False):
-    recipes, overrides = contenders.split_arguments(line.split())
-    configs = contenders.read_configs(recipes, overrides)
-    data = contenders.share_folds(configs, Job(), contenders.sets_repeats(recipes, overrides))
-    return make_plan(configs, data, with_controls)
+    return plan_comparison(read_models(line.split()), Settings(), with_controls)
 
 
 def test_a_kan_has_an_mlp_twin_of_its_size_that_trains_through_the_same_stages(qkzoo):
     for recipe in ("digits/kan", "top/kan-symbolic"):
-        model, twin = planned(recipe, with_controls=True).entries[:2]
+        model, twin = planned(recipe, with_controls=True).contenders[:2]
         assert twin.name == f"{recipe}: MLP for KAN"
         Path("twin.yaml").write_text(yaml.safe_dump(twin.config))
         qkzoo(f"fit --config twin.yaml --trainer.max_epochs 2 --out {recipe}")
         mlp = load(f"{recipe}/best.ckpt")
-        kan = build_model(controls.last_model(model.config), mlp.input_shape, mlp.num_classes)
+        kan = build_model(model.maker.last["model"], mlp.input_shape, mlp.num_classes)
         assert not any(isinstance(part, KAN) for part in mlp.modules())
         assert count_parameters(mlp) == pytest.approx(count_parameters(kan), rel=0.02)
 
 
 def test_a_class_joins_on_the_first_recipes_data_and_all_components_are_the_raw_features():
     plan = planned("Forest digits/qcnn --model.components 64", with_controls=True)
-    forest, circuit = plan.entries[:2]
+    forest, circuit = plan.contenders[:2]
     assert (forest.name, forest.config["data"]) == ("Forest", circuit.config["data"])
     assert circuit.controls["RBF SVM"] == "RBF SVM"
 
@@ -61,7 +59,7 @@ def test_a_recipes_repeats_hold_when_a_class_is_named_first():
     Path("ten.yaml").write_text(
         "model: Logistic\ndata: {class_path: Digits, init_args: {repeats: 10}}"
     )
-    entries = planned("Forest ten.yaml").entries
+    entries = planned("Forest ten.yaml").contenders
     assert [entry.config["data"]["init_args"]["repeats"] for entry in entries] == [10, 10]
 
 
@@ -73,6 +71,8 @@ def test_controls_run_on_the_same_folds_and_end_in_a_verdict_and_a_report(qkzoo,
         "digits/qcnn",
         "digits/qcnn: classical head",
         "digits/qcnn: no entanglement",
+        "logistic regression",
+        "RBF SVM",
         "logistic regression, 3 components",
         "RBF SVM, 3 components",
         "majority class",
@@ -85,8 +85,11 @@ def test_controls_run_on_the_same_folds_and_end_in_a_verdict_and_a_report(qkzoo,
     rows = [
         pd.read_csv(f)["index"].tolist() for f in Path("study").glob("*/fold-1/predictions.csv")
     ]
-    assert rows == rows[:1] * 6
-    assert pd.read_csv("study/comparisons.csv")["against"].tolist() == table.index.tolist()[1:]
+    assert rows == rows[:1] * 8
+    verdicts = pd.read_csv("study/comparisons.csv")
+    assert sorted(verdicts["against"]) == sorted(table.index[1:])
+    assert verdicts["role"].tolist()[:2] == ["logistic regression", "RBF SVM"]
+    assert "logistic regression, 3 components" in verdicts["role"].tolist()
     assert "Nadeau-Bengio" in printed
     assert printed.endswith("The report is study/report.html\n")
     assert "Inside digits/qcnn" in Path("study/report.html").read_text("utf-8")
@@ -132,11 +135,12 @@ def test_a_shared_test_split_gets_one_repeat_and_the_bootstrap(qkzoo, pair):
     assert read_config(Path("study/line"))["data"]["init_args"]["repeats"] == 1
 
 
-def test_a_models_option_goes_to_those_that_have_it(pair, data, capsys):
+def test_a_models_option_goes_to_those_that_have_it(pair, data, caplog):
+    caplog.set_level("INFO")
     plan = planned(f"line.yaml --model.backend torch digits/qcnn {data} --model.components=2")
-    line, qcnn = (entry.config["model"]["init_args"] for entry in plan.entries)
+    line, qcnn = (entry.config["model"]["init_args"] for entry in plan.contenders)
     assert (line["components"], qcnn["components"], qcnn["backend"]) == (2, 2, "torch")
-    assert "--model.backend is left out for line" in capsys.readouterr().out
+    assert "model.backend is left out for line" in caplog.text
 
 
 def test_print_config_shows_the_controls_and_trains_nothing(qkzoo, pair, data):
@@ -150,15 +154,15 @@ def test_all_take_the_first_recipes_folds():
         data = f"data: {{class_path: Digits, init_args: {options}}}"
         Path(f"{name}.yaml").write_text(f"model: {{class_path: Majority}}\n{data}")
     for line, expected in (("a.yaml b.yaml", [3, 1, 0]), ("b.yaml a.yaml", [4, 3, 1])):
-        for entry in planned(line).entries:
+        for entry in planned(line).contenders:
             settings = entry.config["data"]["init_args"]
             assert [settings[key] for key in ("folds", "repeats", "split_seed")] == expected
 
 
 def test_twins_keep_their_models_training_in_every_stage_and_baselines_are_shared(data):
     plan = planned(f"lfw/hqkan lfw/qcnn lfw/fqkan {data} --trainer.max_epochs 7", True)
-    entries = {entry.name: entry for entry in plan.entries}
-    assert len(entries) == 3 + 7 + 5
+    entries = {entry.name: entry for entry in plan.contenders}
+    assert len(entries) == 3 + 7 + 7
     assert entries["lfw/qcnn"].controls["RBF SVM"] == entries["lfw/fqkan"].controls["RBF SVM"]
     model, twin = (
         stage_configs(entries[n].config) for n in ("lfw/hqkan", "lfw/hqkan: MLP for KAN")
@@ -172,15 +176,19 @@ def test_a_twin_overrules_a_stage_that_sets_its_argument(data):
     Path("staged.yaml").write_text(
         "model: {class_path: QCNN}\nstages: [{name: a}, {name: b, model.entangle: true}]"
     )
-    config = controls.twin(planned(f"staged.yaml {data}").entries[0].config, {"entangle": False})
+    config = controls.twin(planned(f"staged.yaml {data}").contenders[0].config, {"entangle": False})
     assert not any(s["model"]["init_args"]["entangle"] for s in stage_configs(config).values())
 
 
-def test_an_svm_that_would_take_hours_is_left_out_with_a_note(pair, data, monkeypatch):
+def test_an_svm_that_would_take_hours_approximates_its_kernel(qkzoo, monkeypatch):
+    points = np.random.default_rng(0).normal(size=(600, 2))
+    np.savez("rings.npz", X=points, y=np.hypot(*points.T) > 1.2)
     monkeypatch.setattr(controls, "MAX_SVM_WORK", 100)
-    plan = planned(f"line.yaml {data}", True)
-    assert plan.entries[0].controls == {"majority class": "majority class"}
-    assert "no RBF SVM" in plan.notes[0]
+    monkeypatch.setattr(controls, "_MOST_LANDMARKS", 100)
+    data = "--data Arrays --data.path rings.npz --data.folds 2 --data.repeats 1"
+    printed = qkzoo(f"compare Logistic {data} --controls --out study")
+    assert "approximates its kernel from 100 samples" in printed
+    assert qkzoo.metrics("study/rbf-svm")["mean"]["test"]["auc_macro"] > 0.99
 
 
 @pytest.mark.parametrize(

@@ -31,43 +31,45 @@ def test_a_checkpoint_alone_is_scored_on_its_own_fold_from_anywhere(qkzoo, run):
         )
 
 
-def test_the_command_line_wins_and_another_fold_is_flagged(qkzoo, run):
-    with pytest.warns(UserWarning, match="not the data or the split"):
-        qkzoo("test --ckpt_path run/best.ckpt --data.fold 0 --out other")
-    own, other = (pd.read_csv(f"{out}/predictions.csv") for out in ("run", "other"))
-    assert not set(own[own.split == "test"]["index"]) & set(other["index"])
+def test_the_command_line_wins_over_the_checkpoint(qkzoo, run):
     assert "do not fit" in qkzoo.refuses("test --ckpt_path run/best.ckpt --model.channels [YW4]")
 
 
 def test_an_outside_test_set_is_matched_by_class_name(qkzoo, run, shapes):
     images, names = np.load(shapes).values()
-    np.savez("outside.npz", x_test=images[names != "dark"], y_test=names[names != "dark"])
+    np.savez("outside.npz", x_test=~images[names != "dark"], y_test=names[names != "dark"])
     printed = qkzoo("test --ckpt_path run/best.ckpt --data.path outside.npz --out outside")
     assert "no sample: dark" in printed
     assert pd.read_csv("outside/predictions.csv").label.tolist() == list(names[names != "dark"])
 
 
+def test_classes_are_never_matched_by_position(qkzoo, run, shapes):
+    images, names = np.load(shapes).values()
+    np.savez("coded.npz", X=~images, y=np.arange(90) % 3)
+    line = "test --ckpt_path run/best.ckpt --data.path coded.npz --out outside"
+    assert "--data.rename_classes '{0: NAME, 1: NAME, 2: NAME}'" in qkzoo.refuses(line)
+    qkzoo(line, "--data.rename_classes", "{2: dark, 1: grey, 0: light}")
+    assert pd.read_csv("outside/predictions.csv").label.tolist() == list(names[::-1])
+
+
 def test_another_file_is_scored_whole_and_a_moved_one_on_its_fold(qkzoo, run, shapes):
     images, names = np.load(shapes).values()
     np.savez("outside.npz", X=255 - images[:7], y=names[:7])
-    with pytest.warns(UserWarning, match="If it shares samples"):
-        qkzoo("test --ckpt_path run/best.ckpt --data.path outside.npz --out outside")
+    qkzoo("test --ckpt_path run/best.ckpt --data.path outside.npz --out outside")
     assert qkzoo.metrics("outside")["test"]["samples"] == 7
     shapes.rename("moved.npz")
     qkzoo("test --ckpt_path run/best.ckpt --data.path moved.npz --out moved")
     assert qkzoo.metrics("moved")["test"] == qkzoo.metrics(run)["test"]
-    with pytest.warns(UserWarning, match="not the data or the split"):
-        qkzoo("test --ckpt_path run/best.ckpt --data.path moved.npz --data.fold 1 --out other")
-    assert qkzoo.metrics("other")["test"]["samples"] == 18
 
 
 def test_data_that_has_changed_is_refused_unless_its_split_is_the_same(qkzoo, run, shapes):
     images, names = np.load(shapes).values()
-    np.savez(shapes, X=images[1:], y=names[1:])
+    np.savez(shapes, X=images[3:], y=names[3:])
     assert "has changed since" in qkzoo.refuses("test --ckpt_path run/best.ckpt")
     np.savez(shapes, X=images | 1, y=names)  # as another decoder might round them
-    with pytest.warns(UserWarning, match="not the data or the split"):
-        qkzoo("test --ckpt_path run/best.ckpt")
+    with pytest.warns(UserWarning, match="in the same order"):
+        qkzoo("test --ckpt_path run/best.ckpt --out rounded")
+    assert qkzoo.metrics("rounded")["test"]["samples"] == 18
 
 
 def test_predict_gives_the_models_probabilities_for_arrays_and_images(qkzoo, run, shapes):

@@ -48,12 +48,12 @@ def test_lightning_starts_the_second_rank_for_a_whole_cv(qkzoo, tiny):
 
 
 def test_every_model_trains_under_torchrun_and_scores_as_on_one_device(qkzoo, shapes):
-    from qkzoo.config import ConfigParser
+    from qkzoo.commands.parser import CommandParser
     from qkzoo.configs import recipes
 
     families = {}  # one recipe for each model class and kind of step
     for recipe in recipes():
-        config = ConfigParser.create().read(["--config", recipe])[0]
+        config = CommandParser.create().read(["--config", recipe])[0].config
         steps = tuple(stage.get("step") for stage in config["stages"] or [])
         if "baselines" not in config["model"]["class_path"]:
             families.setdefault((config["model"]["class_path"], steps), recipe)

@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 import yaml
 
-from qkzoo.config import ConfigParser, stage_configs
+from qkzoo.commands.parser import CommandParser
+from qkzoo.config import stage_configs
+from qkzoo.config.keys import flatten
 from qkzoo.configs import sweeps
 from qkzoo.experiments import sweep as runner
-from qkzoo.experiments.search import Sweep, Trial
-from qkzoo.overrides import flatten
+from qkzoo.experiments.search import SweepFile, Trial
 
 
 def agent_config(sweep, parameters):
@@ -21,16 +22,16 @@ def agent_config(sweep, parameters):
     command = create_sweep_command(sweep.content["command"])
     line = [arg for part in command for arg in macros.get(part.strip("${}"), [part])]
     assert line[:2] == ["qkzoo", "cv"]
-    parser = ConfigParser.create()
+    parser = CommandParser.create()
     parser.add_argument("--wandb")
-    config, options = parser.read(line[2:])
+    recipe, options = parser.read(line[2:])
     assert options.wandb
-    return config
+    return recipe.config
 
 
 @pytest.mark.parametrize("name", sweeps())
 def test_every_shipped_sweep_sets_its_parameters_through_the_agent(name):
-    sweep = Sweep.read(sweeps()[name])
+    sweep = SweepFile.read(sweeps()[name])
     trial = sweep.suggest([])
     config = agent_config(sweep, trial.parameters)
     for whole in (config, *stage_configs(config).values()):
@@ -45,7 +46,7 @@ def test_the_agents_lists_nulls_and_floats_arrive_as_they_are():
         "optimizer.lr": 1e-05,
         "data.augment.hflip": True,
     }
-    config = dict(flatten(agent_config(Sweep.read(sweeps()["hnn-channels"]), parameters)))
+    config = dict(flatten(agent_config(SweepFile.read(sweeps()["hnn-channels"]), parameters)))
     assert [config[key.replace("init_args.", "")] for key in parameters] == [*parameters.values()]
 
 
@@ -80,11 +81,11 @@ def test_a_sweep_survives_a_failed_trial_and_ranks_the_rest(qkzoo, command):
 def test_an_interrupted_sweep_goes_on_where_it_stopped(qkzoo, command, monkeypatch):
     started, cross_validate = [], runner.cross_validate
 
-    def interrupted_once(config, folder, job):
-        started.append(folder.name)
+    def interrupted_once(config, settings, tracker):
+        started.append(settings.folder.name)
         if len(started) == 3:
             raise SystemExit
-        return cross_validate(config, folder, job)
+        return cross_validate(config, settings, tracker)
 
     monkeypatch.setattr(runner, "cross_validate", interrupted_once)
     with pytest.raises(SystemExit):
@@ -97,7 +98,7 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(qkzoo, command, monkeypat
 
 @pytest.mark.parametrize("method", ["random", "bayes"])
 def test_a_search_repeats_no_point_and_ends_with_the_space(method):
-    sweep, trials = Sweep.read(write_sweep(method, depth={"min": 1, "max": 4})), []
+    sweep, trials = SweepFile.read(write_sweep(method, depth={"min": 1, "max": 4})), []
     while trial := sweep.suggest(trials):
         trials.append(Trial(trial.parameters, value=trial.parameters["depth"] / 10))
     assert sorted(trial.parameters["depth"] for trial in trials) == [1, 2, 3, 4]

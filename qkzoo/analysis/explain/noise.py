@@ -41,7 +41,7 @@ def noise_study(
                 for layer in layers:
                     layer.noise = {"gate": {"depolarizing": rate}} if rate else None
                     layer.shots = shots
-                table.append({"depolarizing": rate, "shots": shots, **score().scalars()})
+                table.append({"depolarizing": rate, "shots": shots, **score().scalars})
     except MemoryError as error:
         text = f"The circuit is too wide to simulate with noise: {error}"
     finally:

@@ -9,20 +9,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qkzoo.analysis.figures import plain
+from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.report.style import (
     INK,
     MUTED,
     PALETTE,
     WIDTH,
-    Trace,
+    DrawnModel,
     across,
     grid,
     legend,
     panels,
 )
-from qkzoo.analysis.roc import Array, log_odds, roc
-from qkzoo.analysis.runs import Model
-from qkzoo.analysis.study import METRICS, Study
+from qkzoo.analysis.roc import Array, class_rocs
+from qkzoo.analysis.study import Model, Study
 
 RATES = np.linspace(0, 1, 151) ** 2  # false positive rates, densest where good models differ
 MOST_NAMED, MOST_COUNTED = 30, 12  # classes, for a confusion matrix to show names and counts
@@ -38,7 +38,7 @@ def learning_curves(study: Study) -> Figure | None:
         return None
     columns = {
         "train_loss": "training loss",
-        f"val_{study.metric}": f"validation {METRICS[study.metric]}",
+        f"val_{study.metric}": f"validation {METRICS[study.metric].label}",
     }
     figure, stacks = grid(len(trained), 3.2 if len(trained) == 1 else 2.3, each=2, widest=5)
     for (title, traces), stack in zip(trained.items(), stacks, strict=True):
@@ -70,10 +70,10 @@ def roc_curves(study: Study) -> Figure | None:
     if np.isnan(study.models[0].scores("auc_macro")).all():
         return None
     if len(study.models) > 1 or not 2 < len(names) <= len(PALETTE):
-        return _unit_squares(study, labels, lambda model: _from_origin(_mean(class_rocs(model))))
+        return _unit_squares(study, labels, lambda model: _from_origin(_mean(mean_rocs(model))))
     figure, ((axes,),) = grid(1, 3.9)
     lines: dict[str, dict[str, Any]] = {}
-    for name, colour, curve in zip(names, PALETTE, class_rocs(study.models[0]), strict=False):
+    for name, colour, curve in zip(names, PALETTE, mean_rocs(study.models[0]), strict=False):
         lines[name] = {"color": colour, "linewidth": 1.3}
         axes.plot(*_from_origin(curve), **lines[name])
     axes.plot([0, 1], [0, 1], color=MUTED, linestyle=":", linewidth=1)
@@ -96,7 +96,7 @@ def confusion_matrices(study: Study) -> Figure:
     wordy = 0.085 * max(map(len, names)) * len(names) > side - 0.5  # too long to lie flat
     figure, stacks = grid(count, side - 0.3 + 0.5 * wordy, widest=side + 0.5 * wordy, sharey=True)
     for model, (axes,) in zip(study.subjects, stacks, strict=True):
-        counts = np.sum([fit.metrics["confusion_matrix"] for fit in model.fits], axis=0)
+        counts = np.sum([fit.test_metrics["confusion_matrix"] for fit in model.fits], axis=0)
         shares = counts / counts.sum(1, keepdims=True).clip(min=1)
         # The root lets a few errors show beside a full diagonal.
         axes.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1, interpolation="none")
@@ -119,14 +119,10 @@ def confusion_matrices(study: Study) -> Figure:
     return figure
 
 
-def class_rocs(model: Model) -> Array:
+def mean_rocs(model: Model) -> Array:
     """Return each class's true positive rate at RATES, as a mean over the folds that have it."""
-    curves = np.full((len(model.fits), len(model.fits[0].class_names), len(RATES)), np.nan)
-    for fit, fold in zip(model.fits, curves, strict=True):
-        for k, score in enumerate(log_odds(fit.predictions.probabilities).T):
-            positive = fit.predictions.labels == k
-            if positive.any() and not positive.all():
-                fold[k] = np.interp(RATES, *roc(score, positive))
+    tests = (fit.predictions["test"] for fit in model.fits)
+    curves = np.stack([class_rocs(test.logits, test.labels, RATES) for test in tests])
     return _mean(curves[:, 1:] if curves.shape[1] == 2 else curves)
 
 
@@ -135,8 +131,8 @@ def reliability(model: Model) -> tuple[Array, Array]:
 
     It is the predicted class's probability or, of two classes, the second's.
     """
-    probabilities = np.concatenate([fit.predictions.probabilities for fit in model.fits])
-    labels = np.concatenate([fit.predictions.labels for fit in model.fits])
+    probabilities = np.concatenate([fit.predictions["test"].probabilities for fit in model.fits])
+    labels = np.concatenate([fit.predictions["test"].labels for fit in model.fits])
     confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
     if probabilities.shape[1] == 2:
         confidence, right = probabilities[:, 1], labels == 1
@@ -168,7 +164,7 @@ def _unit_squares(
     return figure
 
 
-def _lines(groups: Iterable[list[Trace]]) -> dict[str, dict[str, Any]]:
+def _lines(groups: Iterable[list[DrawnModel]]) -> dict[str, dict[str, Any]]:
     traces = sorted((t for traces in groups for t in traces), key=lambda t: t.model.is_baseline)
     return {trace.label: trace.line for trace in traces}
 

@@ -6,20 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib.figure import Figure
 
 from qkzoo.analysis import tables
-from qkzoo.analysis.comparison import Design, Family, design_of
+from qkzoo.analysis.comparison import UNTRAINED, Design, Family, design_of
 from qkzoo.analysis.figures import render
+from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.report import curves, scores, tagging
 from qkzoo.analysis.report.style import WIDTH, drawn, styled
-from qkzoo.analysis.study import METRICS, Study, slug, unique
+from qkzoo.analysis.report_files import PAGE, check_replaceable, remove_report
+from qkzoo.analysis.study import Study, slug, unique
 from qkzoo.files import write_bytes, write_text
-
-PAGE = "report.html"
-_MARK = b'<meta name="generator" content="qkzoo">'
-_TABLES = ("table", "comparisons")
 
 
 @dataclass(frozen=True)
@@ -45,24 +43,30 @@ class Bar:
 
 def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path:
     """Write ``report.html``, the tables and ``figures/*.pdf``. Return the page's path."""
-    _check_replaceable(folder)
+    check_replaceable(folder)
+    page, pictures = _render_page(study, families)
+    remove_report(folder)
+    write_text(folder / PAGE, page)
+    tables.write_tables(study, families, folder)
+    for picture in pictures:
+        if picture.pdf:
+            write_bytes(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
+    return folder / PAGE
+
+
+def _render_page(study: Study, families: Sequence[Family]) -> tuple[str, list[Picture]]:
+    """Return the page, and the pictures on it."""
     with styled():
         pictures = list(_pictures(study, families))
     explained = _explanations(study)
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("page.html").render(
+    page = _template("page.html").render(
         study=study,
         title=_title(study),
         facts=_facts(study),
-        metric=METRICS[study.metric],
+        metric=METRICS[study.metric].label,
         families=[(family, _bars(family)) for family in families],
         figures=tables.FIGURES,
+        untrained=UNTRAINED,
         method=tables.method(study),
         models=tables.ordered(study),
         table=tables.model_sheet(study),
@@ -71,30 +75,35 @@ def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path
         pictures=pictures,
         explained=explained,
     )
-    write_text(folder / PAGE, page)
-    tables.write_tables(study, families, folder)
-    for picture in (*pictures, *(each for group in explained.values() for each in group)):
-        if picture.pdf:
-            write_bytes(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
-    return folder / PAGE
+    return page, [*pictures, *(each for group in explained.values() for each in group)]
 
 
-def _check_replaceable(folder: Path) -> None:
-    """Only an earlier report's files may be overwritten. The page is the first to be written."""
-    if folder.is_file():
-        raise FileExistsError(f"--out {folder} is a file; name a folder")
-    if (folder / PAGE).is_file():
-        with (folder / PAGE).open("rb") as file:
-            if _MARK in file.read(500):
-                return
-    names = [PAGE, *(f"{name}.{kind}" for name in _TABLES for kind in ("csv", "parquet", "tex"))]
-    for path in (folder / name for name in names):
-        if path.exists():
-            raise FileExistsError(f"{path} is not from a report; give the report another --out")
+def render_for_notebook(study: Study, families: Sequence[Family]) -> str:
+    """Return the verdicts, the table and the figures as plain HTML, in the notebook's own style."""
+    with styled():
+        pictures = list(_pictures(study, families))
+    return _template("notebook.html").render(
+        study=study,
+        families=[(family, tables.verdict_sheet([family])) for family in families],
+        method=tables.method(study),
+        table=tables.model_sheet(study),
+        pictures=pictures,
+    )
+
+
+def _template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)
 
 
 def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
-    metric, several = METRICS[study.metric], len(study.fits) > 1
+    metric, several = METRICS[study.metric].label, len(study.fits) > 1
     averaged = " Lines are means over the folds." * several
     bars = " Bars show one standard deviation over the folds." * several
     first, *others = names = study.fits[0].class_names
@@ -167,12 +176,11 @@ def _explanations(study: Study) -> dict[str, list[Picture]]:
     owners: set[str] = set()
     for model in study.subjects:
         owners.add(owner := unique(slug(model.name), owners, "-"))
-        for exhibit in model.exhibits():
+        for key, exhibit in (model.description.exhibits or {}).items():
             picture = Picture("", exhibit.title, exhibit.text)
-            if svg := exhibit.svg:
-                name = f"{owner if len(study.models) > 1 else 'explain'}-{svg.stem}"
-                source, pdf = _url(svg.read_bytes()), svg.with_suffix(".pdf").read_bytes()
-                picture = replace(picture, name=name, source=source, pdf=pdf)
+            if exhibit.svg:
+                name = f"{owner if len(study.models) > 1 else 'explain'}-{key}"
+                picture = replace(picture, name=name, source=_url(exhibit.svg), pdf=exhibit.pdf)
             explained.setdefault(model.name, []).append(picture)
     return explained
 
@@ -183,6 +191,8 @@ def _url(svg: bytes) -> str:
 
 def _bars(family: Family) -> list[Bar]:
     """Draw a family's intervals on one scale. The majority class may lie beyond its end."""
+    if not family.comparisons:
+        return []
     shown = [each for each in family.comparisons if drawn([each.other])] or family.comparisons
     reach = 1.1 * max(max(-each.finding.low, each.finding.high) for each in shown)
     ends = [(f.low, f.difference, f.high) for f in (each.finding for each in family.comparisons)]
@@ -206,12 +216,12 @@ def _facts(study: Study) -> dict[str, str]:
         Design.REPLICAS: f"{count} disjoint replicas",
         Design.SHARED: f"{count}, with one shared test split" if count > 1 else "one split",
     }[design_of(study.fits)]
-    sizes = {"train": fit.record.get("train_samples"), "validation": fit.validated}
-    sizes["test"] = fit.metrics["samples"]
+    sizes = {"train": fit.record.train_samples, "validation": fit.validated}
+    sizes["test"] = fit.test_metrics["samples"]
     return {
         "Data": f"{kind}, {source}" if source else kind,
         "Classes": str(len(fit.class_names)),
         "Folds": folds,
         "Samples": ", ".join(f"{size:,} {part}" for part, size in sizes.items() if size),
-        "Metric": f"test {METRICS[study.metric]}",
+        "Metric": f"test {METRICS[study.metric].label}",
     }

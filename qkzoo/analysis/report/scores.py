@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from qkzoo.analysis.comparison import Family
 from qkzoo.analysis.figures import plain
+from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.report.style import (
     INK,
     MUTED,
@@ -21,8 +22,7 @@ from qkzoo.analysis.report.style import (
     drawn,
     legend,
 )
-from qkzoo.analysis.runs import Model
-from qkzoo.analysis.study import METRICS, Study
+from qkzoo.analysis.study import Model, Study
 from qkzoo.analysis.tables import ordered
 
 
@@ -34,7 +34,7 @@ def differences(study: Study, families: Sequence[Family]) -> Figure | None:
         f"{plain(r.model.name, 32)} \N{MINUS SIGN} {plain(r.role or r.other.name, 32)}"
         for r in rows
     )
-    figure, axes = _rows(list(names), f"difference in test {METRICS[study.metric]}")
+    figure, axes = _rows(list(names), f"difference in test {METRICS[study.metric].label}")
     for k, row in enumerate(rows):
         finding, colour = row.finding, VERDICTS[row.finding.verdict]
         axes.plot([finding.low, finding.high], [k, k], color=colour, linewidth=2)
@@ -48,7 +48,9 @@ def fold_spread(study: Study) -> Figure | None:
     if len(study.fits) < 2:
         return None
     models, colour = drawn(ordered(study)), colours(study)
-    figure, axes = _rows([plain(model.name) for model in models], f"test {METRICS[study.metric]}")
+    figure, axes = _rows(
+        [plain(model.name) for model in models], f"test {METRICS[study.metric].label}"
+    )
     heights = np.linspace(-0.2, 0.2, len(study.fits))  # A fold has the same one in every row.
     for k, model in enumerate(models):
         scores = model.scores(study.metric)
@@ -115,7 +117,7 @@ def _scatter(study: Study, positions: Mapping[Model, float], label: str) -> tupl
     for model, dashes in zip(baselines, cycle(["--", ":", "-.", (0, (8, 3))])):
         line = lines[model.name] = {"color": MUTED, "linestyle": dashes, "linewidth": 1}
         axes.axhline(pd.Series(model.scores(study.metric)).mean(), zorder=1.8, **line)
-    axes.set(xlabel=label, ylabel=f"test {METRICS[study.metric]}")
+    axes.set(xlabel=label, ylabel=f"test {METRICS[study.metric].label}")
     legend(figure, lines)
     return figure, axes
 

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from qkzoo.analysis.figures import plain
-from qkzoo.analysis.runs import Model
-from qkzoo.analysis.study import Study
+from qkzoo.analysis.study import Model, Study
 
 INK, MUTED, FAINT = "#1c2330", "#667085", "#e4e7ec"
 # Okabe and Ito's colours, which the colour-blind can tell apart, and four more.
@@ -47,7 +46,7 @@ _STYLE = {
 
 
 @dataclass(frozen=True)
-class Trace:
+class DrawnModel:
     """A model as it is drawn."""
 
     label: str
@@ -82,18 +81,18 @@ def colours(study: Study) -> dict[Model, str]:
     return dict.fromkeys(study.models, MUTED) | twins | own
 
 
-def panels(study: Study) -> dict[str, list[Trace]]:
+def panels(study: Study) -> dict[str, list[DrawnModel]]:
     """Give each model a panel with its controls; or, without controls, all models one panel."""
     if not any(study.controls(model) for model in study.subjects):
-        return {"": [Trace(model.name, model, c) for model, c in colours(study).items()]}
+        return {"": [DrawnModel(model.name, model, c) for model, c in colours(study).items()]}
     roles: dict[str, str] = {}
     result = {}
     for model in study.subjects:
-        result[model.name] = [Trace("the model", model, INK)]
+        result[model.name] = [DrawnModel("the model", model, INK)]
         for role, control in study.controls(model).items():
             if drawn([control]):
                 colour = roles.setdefault(role, PALETTE[len(roles) % len(PALETTE)])
-                result[model.name].append(Trace(role, control, colour, bold=False))
+                result[model.name].append(DrawnModel(role, control, colour, bold=False))
     return result
 
 

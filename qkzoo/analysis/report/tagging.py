@@ -1,15 +1,13 @@
 """A study's figures from jet tagging: background rejection, and the features' importances."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from qkzoo.analysis.figures import plain
 from qkzoo.analysis.report.style import MUTED, PALETTE, grid, legend, panels
+from qkzoo.analysis.results import Result
 from qkzoo.analysis.roc import Array, background_efficiency, log_odds
-from qkzoo.analysis.runs import Fit
 from qkzoo.analysis.study import Study
 
 EFFICIENCIES = np.linspace(0.1, 1, 91)
@@ -35,18 +33,17 @@ def rejection_curves(study: Study) -> Figure | None:
     return figure
 
 
-def _passing(fit: Fit) -> Array:
+def _passing(fit: Result) -> Array:
     """Return the share of the first class that passes, at each of EFFICIENCIES of the second."""
-    score = log_odds(fit.predictions.probabilities)[:, 1]
-    return background_efficiency(score, fit.predictions.labels == 1, EFFICIENCIES)
+    score = log_odds(fit.predictions["test"].logits)[:, 1]
+    return background_efficiency(score, fit.predictions["test"].labels == 1, EFFICIENCIES)
 
 
 def importances(study: Study) -> Figure | None:
     """Each forest's importances beside each KAN's attribution, as shares and means over folds."""
     shares = {}
     for model in study.subjects:
-        files = [_importances_file(fit) for fit in model.fits]
-        if folds := [_shares(file) for file in files if file is not None]:
+        if folds := [each for fit in model.fits if (each := _shares(fit)) is not None]:
             measure = "impurity" if model.is_baseline else "KAN attribution"
             shares[f"{plain(model.name, 30)}: {measure}"] = pd.concat(folds, axis=1).mean(axis=1)
     if not shares:
@@ -68,14 +65,10 @@ def importances(study: Study) -> Figure | None:
     return figure
 
 
-def _importances_file(fit: Fit) -> Path | None:
-    """That of the first stage which has one: a KAN before pruning has seen every feature."""
-    stages = [str(stage["name"]) for stage in fit.config.get("stages") or []]
-    files = (fit.folder / stage / "importances.csv" for stage in (*stages, ""))
-    return next((file for file in files if file.exists()), None)
-
-
-def _shares(file: Path) -> pd.Series:
-    table = pd.read_csv(file, dtype={"feature": str}, keep_default_na=False)
-    values = table.set_index("feature")["importance"]
-    return values / (values.sum() or 1)
+def _shares(fit: Result) -> pd.Series | None:
+    """Those of the first stage that has any: a KAN before pruning has seen every feature."""
+    for stage in (*fit.stages.values(), fit):
+        if stage.importances:
+            values = pd.Series(stage.importances)
+            return values / (values.sum() or 1)
+    return None

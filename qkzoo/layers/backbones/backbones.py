@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from qkzoo.errors import InputError
 from qkzoo.kan.checks import whole_number
 from qkzoo.layers.backbones.catalogue import create, unfit
 from qkzoo.layers.backbones.layers import is_single_value
@@ -45,9 +46,9 @@ class Backbones(nn.Module):
         shape = tuple(input_shape)
         count = whole_number("count", count, 1, MOST_BACKBONES)
         if len(shape) != 3 or not all(isinstance(n, Integral) and int(n) >= 1 for n in shape):
-            raise ValueError(f"input_shape is {shape}; backbones take (channels, height, width)")
+            raise InputError(f"input_shape is {shape}; backbones take (channels, height, width)")
         if math.prod(shape) > MOST_VALUES:
-            raise ValueError(f"input_shape is {shape}; resize to at most {MOST_VALUES:,} values")
+            raise InputError(f"input_shape is {shape}; resize to at most {MOST_VALUES:,} values")
         if isinstance(name, str):
             members = create(name, count, shape, pretrained)
         else:
@@ -80,7 +81,7 @@ class Backbones(nn.Module):
             maps = self._run(self._checked(images), lambda network: network.forward_features)
             if maps.ndim == 4:
                 return torch.unflatten(maps, 1, (self.count, -1))
-        raise ValueError(f"backbone {type(first).__name__} has no feature maps; choose a CNN")
+        raise InputError(f"backbone {type(first).__name__} has no feature maps; choose a CNN")
 
     def pool(self, maps: Tensor) -> Tensor:
         """Finish the forward pass from ``feature_maps``, for gradients with respect to them."""
@@ -89,9 +90,9 @@ class Backbones(nn.Module):
     def _checked(self, images: Tensor) -> Tensor:
         if images.ndim != 5 or images.shape[1:3] != (self.count, self.channels):
             expected = f"(B, {self.count}, {self.channels}, H, W)"
-            raise ValueError(f"expected images of shape {expected}, received {tuple(images.shape)}")
+            raise InputError(f"expected images of shape {expected}, received {tuple(images.shape)}")
         if not images.is_floating_point():
-            raise ValueError(f"images are {images.dtype}; pass floats, such as images / 255")
+            raise InputError(f"images are {images.dtype}; pass floats, such as images / 255")
         return images
 
     def _run(self, x: Tensor, method: Callable[[Any], Callable[[Tensor], Tensor]]) -> Tensor:
@@ -116,7 +117,7 @@ def _count_features(name: str, member: nn.Module, example: Tensor) -> int:
             layer.training = mode
     if features.ndim != 2:
         shape = tuple(features.shape[1:])
-        raise ValueError(f"backbone {name!r} returns {shape} an image; choose one that pools")
+        raise InputError(f"backbone {name!r} returns {shape} an image; choose one that pools")
     return features.shape[1]
 
 

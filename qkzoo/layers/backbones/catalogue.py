@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import nn
 
+from qkzoo.errors import InputError
 from qkzoo.layers.backbones.small_cnn import SmallCNN
 
 SMALL_CNN = "small_cnn"
@@ -39,8 +40,8 @@ def create(name: str, count: int, shape: tuple[int, ...], pretrained: bool) -> l
     return [copy.deepcopy(first) for _ in range(count)]
 
 
-def unfit(name: str, shape: tuple[int, ...], error: Exception) -> ValueError:
-    return ValueError(
+def unfit(name: str, shape: tuple[int, ...], error: Exception) -> InputError:
+    return InputError(
         f"backbone {name!r} cannot take images of shape {shape} ({_cause(error)}); "
         "resize them, or choose another backbone"
     )
@@ -53,7 +54,7 @@ def _timm_options(name: str, shape: tuple[int, ...], pretrained: bool) -> dict[s
     names = [SMALL_CNN, *timm.list_models(include_tags=tagged)]
     if name not in names:
         (nearest,) = difflib.get_close_matches(name, names, n=1, cutoff=0)
-        raise ValueError(f"backbone {name!r} is unknown; did you mean {nearest!r}?")
+        raise InputError(f"backbone {name!r} is unknown; did you mean {nearest!r}?")
     config = timm.models.get_pretrained_cfg(name)
     if pretrained and not (config and config.has_weights):
         raise _no_weights(name)
@@ -78,8 +79,8 @@ def _warn_of_unseen_pixels(name: str, network: nn.Module, shape: tuple[int, ...]
             )
 
 
-def _no_weights(name: str) -> ValueError:
-    return ValueError(f"backbone {name!r} has no pretrained weights; set pretrained to false")
+def _no_weights(name: str) -> InputError:
+    return InputError(f"backbone {name!r} has no pretrained weights; set pretrained to false")
 
 
 def _cause(error: Exception) -> str:

@@ -7,9 +7,11 @@ import pytest
 import torch
 import yaml
 
+from qkzoo.analysis.metrics import compute_metrics
+from qkzoo.analysis.results import DataRecord, Result
 from qkzoo.analysis.scores import Scores
-from qkzoo.experiments.folders import write_results
 from qkzoo.files import write_csv, write_json, write_text
+from qkzoo.runs.store import write_result
 
 
 @pytest.fixture
@@ -22,7 +24,12 @@ def fake_fit():
         logits[range(count), labels] += skill
         index = torch.arange(count) + (0 if design == "shared" else count * fold)
         scores = Scores(logits, labels, index)
-        write_results(folder, {"val": scores, "test": scores}, names)
+        parts = ("val", "test")
+        metrics = dict.fromkeys(parts, compute_metrics(scores, names).as_dict())
+        record = DataRecord(f"{data}{fold}", data, train_samples=240, test_split=design)
+        write_result(
+            folder, Result({}, metrics, dict.fromkeys(parts, scores.predictions()), record)
+        )
         options = {"folds": 4, "repeats": 1, "fold": fold, "path": f"{data}.npz"}
         config = {
             "seed_everything": seed,
@@ -30,8 +37,6 @@ def fake_fit():
             "data": {"class_path": "qkzoo.datamodules.Arrays", "init_args": options},
         }
         write_text(folder / "config.yaml", yaml.safe_dump(config))
-        record = {"data_fingerprint": f"{data}{fold}", "train_samples": 240, "test_split": design}
-        write_json(folder / "run.json", record)
         size = {"parameters": int(100 * skill), "qubits": 4, "gates": 12, "backbones": int(skill)}
         write_json(folder / "model.json", {"size": size, "exhibits": {}})
         epochs = [[epoch, 1 / (1 + epoch), 0.8, 9 if epoch == 0 else 0.25] for epoch in range(3)]

@@ -6,10 +6,10 @@ import yaml
 from scipy import stats
 
 from qkzoo.analysis.comparison import Design, compare, design_of
-from qkzoo.analysis.report.curves import RATES, class_rocs, reliability
-from qkzoo.analysis.study import read_study
+from qkzoo.analysis.report.curves import RATES, mean_rocs, reliability
 from qkzoo.analysis.tables import method, model_record
 from qkzoo.files import read_yaml, write_json, write_text
+from qkzoo.runs.gathering import read_study
 
 
 def write_plan(controls):
@@ -42,14 +42,17 @@ def test_one_split_gets_the_bootstrap_and_a_warning(fake_fit):
 
 
 def test_holm_corrects_within_each_models_own_controls(fake_cv):
-    for name, skill in (("model", 0.1), ("weak", -6), ("alike", 0.11), ("strong", 6)):
+    for name, skill in (("model", 0.8), ("weak", -6), ("alike", 0.79), ("strong", 6)):
         fake_cv(f"study/{name}", skill)
     write_plan({"a": "weak", "b": "alike", "c": "strong"})
+    for history in Path("study/weak").glob("*/history.csv"):  # A baseline cannot fail to train.
+        history.unlink()
+        history.with_name("model.json").unlink()
     (family,) = compare(read_study([Path("study")]))
     least = min((each.finding for each in family.comparisons), key=lambda f: f.p_value)
     assert least.p_holm == pytest.approx(3 * least.p_value)
     assert family.summary() == (
-        "It is better than “a”. It is worse than “c”. No evidence that it beats “b”."
+        "It is worse than “c”. It is better than “a”. No evidence that it beats “b”."
     )
 
 
@@ -134,6 +137,6 @@ def test_the_table_and_the_curves_follow_from_the_folds(fake_cv):
         (aucs.mean(), aucs.std(ddof=1))
     )
     assert (record["seconds_per_epoch"], record["seconds_per_fit"]) == (0.25, 9.5)
-    assert np.trapezoid(class_rocs(model).mean(0), RATES) == pytest.approx(aucs.mean(), abs=2e-3)
+    assert np.trapezoid(mean_rocs(model).mean(0), RATES) == pytest.approx(aucs.mean(), abs=2e-3)
     sure, right = reliability(model)  # These logits are calibrated by construction.
     assert np.abs(sure - right).mean() < 0.06

@@ -1,0 +1,1 @@
+"""The interface for Python: what ``import qkzoo`` offers. Like ``commands``, it only translates."""

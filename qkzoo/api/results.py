@@ -1,0 +1,116 @@
+"""What ``cross_validate`` and ``compare`` return."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qkzoo.analysis import tables
+from qkzoo.analysis.comparison import compare
+from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.results import Result, prediction_columns
+from qkzoo.analysis.study import Study
+from qkzoo.errors import python_wording
+from qkzoo.files import Named
+
+
+class CrossValidationResult:
+    """One model's scores and predictions, fold by fold."""
+
+    def __init__(self, fits: Sequence[Result], classes: Mapping[str, Any]) -> None:
+        self._fits = fits
+        self._classes = classes
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each fold: its test metrics, and those of validation under ``val_``."""
+        rows = [
+            {"fold": fit.data["fold"]}
+            | {
+                prefix + name: fit.metrics[split][name]
+                for split, prefix in (("test", ""), ("val", "val_"))
+                if split in fit.metrics
+                for name in (*METRICS, "samples")
+            }
+            for fit in self._fits
+        ]
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The columns of ``predictions.csv``, and ``fold``. ``index`` is the sample's position."""
+
+        def values(column: Any) -> Any:
+            if not isinstance(column, Named):
+                return column
+            names = [self._classes.get(name, name) for name in column.names]
+            return np.array(names)[column.positions]
+
+        parts = []
+        for fit in self._fits:
+            columns = prediction_columns(fit.predictions, fit.class_names)
+            split = np.array(columns["split"].names)[columns["split"].positions]
+            given = {name: values(column) for name, column in columns.items()}
+            parts.append(pd.DataFrame({"fold": fit.data["fold"], **given, "split": split}))
+        return pd.concat(parts, ignore_index=True)
+
+    def __repr__(self) -> str:
+        return str(self._summary().to_string(float_format="{:.4f}".format))
+
+    def _repr_html_(self) -> str:
+        return str(self._summary().to_html(float_format="{:.4f}".format))
+
+    def _summary(self) -> pd.DataFrame:
+        scores = self.table.set_index("fold").filter(list(METRICS)).astype(float)
+        return pd.concat([scores, scores.agg(["mean", "std"])])
+
+
+class StudyResult:
+    """Several models' scores on the same folds, and the verdicts on their differences.
+
+    Args:
+        explained: Returns the study with the figures that explain each model, which take time.
+    """
+
+    def __init__(self, study: Study, explained: Callable[[], Study]) -> None:
+        self._study = study
+        self._explained = explained
+        self._families = compare(study)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each model, as in ``table.csv``."""
+        return tables.model_table(self._study)
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """A row for each comparison, as in ``comparisons.csv``."""
+        return tables.verdict_table(self._study, self._families)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the study lacks, such as a model that failed, and why."""
+        return self._study.remarks()
+
+    @python_wording()
+    def report(self, folder: str | os.PathLike[str]) -> Path:
+        """Write ``report.html``, the tables and the figures into a folder. Return the page."""
+        from qkzoo.analysis.report import write_report
+
+        study = self._explained()
+        return write_report(study, compare(study), Path(folder).expanduser())
+
+    def __repr__(self) -> str:
+        scores = tables.model_sheet(self._study, costs=False)
+        table = pd.DataFrame(scores.rows, columns=scores.header).to_string(index=False)
+        verdicts = [f"{family.title}\n{family.summary()}" for family in self._families]
+        return "\n\n".join([*verdicts, table, *(f"{note}." for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        from qkzoo.analysis.report import render_for_notebook
+
+        return render_for_notebook(self._study, self._families)

@@ -1,0 +1,57 @@
+"""Reads the YAML that users write."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import get_loader
+
+from qkzoo.errors import InputError
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def read_document(path: Path) -> Any:
+    """Read a file, and check the files that it names in the place of a section."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it so") from error
+    content = parse_document(text, str(path))
+    for value in content.values() if isinstance(content, dict) else ():
+        named = path.parent / value if isinstance(value, str) and value.endswith(SUFFIXES) else path
+        if named.is_file() and not named.samefile(path):
+            parse_document(named.read_text("utf-8-sig"), str(named))
+    return content
+
+
+def parse_document(text: str, source: str) -> Any:
+    """Read YAML as the parser does, but refuse a repeated key, whose first value it would drop."""
+    try:
+        for mapping in _mappings(yaml.compose(text, yaml.SafeLoader), set()):
+            lines: dict[str, int] = {}
+            for key, _ in mapping.value:
+                name, line = str(key.value), key.start_mark.line + 1
+                if name in lines and name != "<<":
+                    raise InputError(
+                        f"{source} has the key {name!r} twice, on lines {lines[name]} and {line}; "
+                        "join the two"
+                    )
+                lines[name] = line
+        return get_loader("yaml")(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not YAML: {error}") from error
+
+
+def _mappings(node: yaml.Node | None, visited: set[int]) -> Iterator[yaml.MappingNode]:
+    if id(node) in visited:  # An alias may lead back to its own anchor.
+        return
+    visited.add(id(node))
+    if isinstance(node, yaml.MappingNode):
+        yield node
+        for _, value in node.value:
+            yield from _mappings(value, visited)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _mappings(item, visited)

@@ -1,0 +1,75 @@
+"""What every kind of model offers to a study."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import WandbLogger
+
+from qkzoo.analysis.metrics import compute_metrics
+from qkzoo.analysis.results import Features, Result
+from qkzoo.analysis.scores import Scores
+from qkzoo.config import Config
+from qkzoo.datamodules import KFoldDataModule
+from qkzoo.layers.variational import Twins
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What surrounds one stage's training. ``Task`` explains the last three."""
+
+    folder: Path | None = None  # where it keeps each epoch
+    title: str | None = None  # of its progress bar, if it has one
+    logger: WandbLogger | None = None
+    previous: Result | None = None  # of the stage before
+    start: Path | None = None
+    keeps_optimizer: bool = False
+
+
+class Learner(ABC):
+    """An untrained model, and its data."""
+
+    def __init__(self, config: Config, data: KFoldDataModule) -> None:
+        self.config = config
+        self.data = data
+
+    @abstractmethod
+    def fit(self, setting: Setting) -> Result:
+        """Train on the training part, and score the others."""
+
+    @abstractmethod
+    def features(self) -> Features:
+        """Say what the model really reads of its input. Training may narrow it."""
+
+    def parameters(self) -> int:
+        """Count the weights that are trained by gradients."""
+        return 0
+
+    def twins(self) -> Twins:
+        return {}
+
+    def missing_twins(self) -> list[str]:
+        return []
+
+    def held_out_parts(self) -> list[str]:
+        return [part for part in ("val", "test") if len(getattr(self.data.split, part))]
+
+    def result(
+        self, scores: Mapping[str, Scores], importances: Sequence[float] | None, **fields: Any
+    ) -> Result:
+        """Make a result of the held-out parts' scores, and of a rating of each feature."""
+        samples, split = self.data.samples, self.data.split
+        names = samples.feature_names or [f"x_{k + 1}" for k in range(len(importances or ()))]
+        rows = sorted([*split.val.tolist(), *split.test.tolist()]) if samples.files else []
+        return Result(
+            self.config,
+            {part: compute_metrics(s, samples.class_names).as_dict() for part, s in scores.items()},
+            {part: each.predictions() for part, each in scores.items()},
+            self.data.record(),
+            self.features(),
+            importances=dict(zip(names, importances, strict=True)) if importances else None,
+            files={row: samples.files[row] for row in rows} if samples.files else None,
+            **fields,
+        )

@@ -1,0 +1,145 @@
+"""Trains a model of the zoo with Lightning, and scores its best epoch."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import seed_everything
+
+from qkzoo.analysis.metrics import compute_metrics
+from qkzoo.analysis.results import Features, Result, SplitMetrics
+from qkzoo.callbacks import EpochSeed, Recorder
+from qkzoo.checkpoint import Checkpoint, deserialize, read_checkpoint, serialize
+from qkzoo.config import Config, build
+from qkzoo.datamodules import KFoldDataModule
+from qkzoo.errors import InputError
+from qkzoo.layers.variational import Twins
+from qkzoo.runs.learners.base import Learner, Setting
+from qkzoo.runs.matching import is_training_data, leave_out_seen
+from qkzoo.runs.task import Stage
+from qkzoo.runs.trainers import (
+    build_trainer,
+    heed_sigterm,
+    plain_lightning,
+    require_batches,
+    score,
+)
+from qkzoo.zoo import Classifier
+from qkzoo.zoo.kan_steps import Conversion
+from qkzoo.zoo.loading import build_model, load_weights, restore
+from qkzoo.zoo.steps import Step
+
+
+class NetworkLearner(Learner):
+    def __init__(self, config: Config, data: KFoldDataModule) -> None:
+        super().__init__(config, copy(data))  # A trainer attaches itself to its data.
+        seed_everything(data.seed, verbose=False)
+        self.model = build_model(config["model"], data.input_shape, data.num_classes)
+        self.model.provenance = replace(self.model.provenance, config=config)
+        self.model.loss = build(config, "loss")
+
+    def features(self) -> Features:
+        return self.model.features_used()
+
+    def parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.model.parameters())
+
+    def twins(self) -> Twins:
+        return self.model.twins()
+
+    def missing_twins(self) -> list[str]:
+        return self.model.missing_twins()
+
+    @plain_lightning()
+    def fit(self, setting: Setting) -> Result:
+        model, data, folder = self.model, self.data, setting.folder
+        start = self._take_over(setting.previous) if setting.previous else None
+        recorder = Recorder(folder, self.config["monitor"], self.config["patience"])
+        trainer = build_trainer(
+            self.config, folder, setting.title, [EpochSeed(data.seed), recorder], setting.logger
+        )
+        require_batches(trainer, self.held_out_parts())
+        resumed = self._go_on_from(setting)
+        trainer.fit(model, datamodule=data, ckpt_path=resumed, weights_only=True)
+        heed_sigterm(trainer)
+        last = serialize(trainer.checkpoint()) if setting.keeps_optimizer and not folder else None
+        if folder:
+            best = (folder / "best.ckpt").read_bytes()
+            load_weights(model, deserialize(best).state_dict)
+        else:
+            load_weights(model, recorder.best_weights)
+            best = serialize(trainer.checkpoint(weights_only=True))
+        # The best epoch's scores are no further point of its curves.
+        trainer.loggers = [each for each in trainer.loggers if each is not setting.logger]
+        scores = score(trainer, model, data, self.held_out_parts())
+        rated = model.importances(data)
+        importances = None if rated is None else rated.tolist()
+        return self.result(
+            scores, importances, epochs=recorder.history, start=start, best=best, last=last
+        )
+
+    def _take_over(self, previous: Result) -> dict[str, Any] | None:
+        """Apply the stage's step. A conversion is scored as it stands, and lists its edges."""
+        if previous.best is None:
+            raise InputError("a baseline has no weights for a later stage; set --stages null")
+        checkpoint = deserialize(previous.best)
+        self._inherit_samples(checkpoint)
+        before = restore(checkpoint, previous.config["model"])
+        if not isinstance(step := build(self.config, "step") or Step(), Conversion):
+            step.apply(before, self.model, self.data)
+            return None
+        edges = step.convert(before, self.model, self.data)
+        self.model.prepare(self.data)
+        scores = _score_unobserved(self.config, self.model, self.data)
+        self.model.cpu().train()
+        return {"scores": scores, "edges": list(map(asdict, edges))}
+
+    def _go_on_from(self, setting: Setting) -> Path | None:
+        """Load the weights to start with, and return their file if it has an optimiser too."""
+        paths = [setting.start, setting.folder and setting.folder / "last.ckpt"]
+        resumed = None
+        for path in (each for each in paths if each and (each.exists() or each is setting.start)):
+            checkpoint = read_checkpoint(path, None)
+            self._inherit_samples(checkpoint)
+            if checkpoint.resumable and not is_training_data(self.data, checkpoint.provenance):
+                raise InputError(
+                    f"{path} was trained on other data or another split, and cannot be resumed; "
+                    "start a new run, from its best.ckpt if you want its weights"
+                )
+            load_weights(self.model, checkpoint.state_dict)
+            resumed = path if checkpoint.resumable else None
+        return resumed
+
+    def _inherit_samples(self, checkpoint: Checkpoint) -> None:
+        """Weights bring along what they were trained on, which no score may then include."""
+        known = checkpoint.provenance
+        if not checkpoint.resumable and not is_training_data(self.data, known):
+            for part in self.held_out_parts():
+                leave_out_seen(self.data, known, part)
+        self.model.provenance = replace(self.model.provenance, seen=known.seen)
+
+
+@plain_lightning()
+def rescore(stage: Stage, result: Result, models: Mapping[str, Config]) -> dict[str, SplitMetrics]:
+    """Score a result's best checkpoint as each of some ``model`` sections."""
+    if not models or result.best is None:
+        return {}
+    checkpoint, data = deserialize(result.best), copy(stage.data)
+    scored = {part: each.index for part, each in result.predictions.items()}
+    data.split = replace(data.split, **scored)
+    return {
+        name: _score_unobserved(stage.config, restore(checkpoint, section), data)
+        for name, section in models.items()
+    }
+
+
+def _score_unobserved(config: Config, model: Classifier, data: KFoldDataModule) -> SplitMetrics:
+    """Score on the run's devices, but unseen by its callbacks and loggers."""
+    unobserved = {"callbacks": None, "logger": False, "profiler": None}
+    trainer = build_trainer({"trainer": config["trainer"] | unobserved})
+    parts = [part for part in ("val", "test") if len(getattr(data.split, part))]
+    scores = score(trainer, model, data, parts)
+    model.metrics = None
+    return {part: compute_metrics(s, model.class_names).as_dict() for part, s in scores.items()}
