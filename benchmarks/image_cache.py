@@ -15,7 +15,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qkzoo.datamodules.images import find_images
+from qkzoo.datamodules.readers.images import find_images
 
 TARGET_GB = 4
 

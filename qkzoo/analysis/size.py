@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.analysis.study import Size
-from qkzoo.probing import recording
+from qkzoo.layers.probing import recording
 
 
 @torch.no_grad()
@@ -22,7 +22,7 @@ def measure_size(model: nn.Module, inputs: Tensor) -> Size:
     parameters = sum(parameter.numel() for parameter in model.parameters())
     for layer in _instances(model, "qkzoo.kan.layer:KANLayer"):
         parameters -= int((layer.mask == 0).sum()) * (layer.coef.shape[1] + 2)
-    filters = _instances(model, "qkzoo.quantum.quanvolution:Quanvolution")
+    filters = _instances(model, "qkzoo.quantum.quanvolution.layer:Quanvolution")
     arrived = {each.layer: inputs.new_zeros(1, each.qubits) for each in filters}
     layers = _instances(model, "qkzoo.quantum.layer:QuantumLayer")
     with recording(layers) as received:

@@ -9,7 +9,7 @@ import numpy as np
 
 from qkzoo.config import Config, Recipe
 from qkzoo.datamodules import KFoldDataModule, Samples
-from qkzoo.datamodules.in_memory import as_samples
+from qkzoo.datamodules.datasets.in_memory import as_samples
 from qkzoo.errors import InputError
 from qkzoo.references import Reference
 

@@ -14,7 +14,7 @@ from qkzoo.errors import InputError
 from qkzoo.kan import KAN, KANLayer
 from qkzoo.kan.checks import number_between, whole_number
 from qkzoo.layers.mlp import MLP
-from qkzoo.probing import evaluating, recording
+from qkzoo.layers.probing import evaluating, recording
 
 
 class GridUpdate(Callback):

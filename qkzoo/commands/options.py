@@ -18,7 +18,7 @@ from qkzoo.commands import add_trust
 from qkzoo.commands.parser import CommandParser
 from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
-from qkzoo.datamodules.download import no_downloads
+from qkzoo.datamodules.readers.download import no_downloads
 from qkzoo.errors import InputError
 from qkzoo.experiments.evaluation import inherited
 from qkzoo.experiments.training import Settings

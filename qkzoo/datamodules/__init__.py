@@ -1,20 +1,20 @@
 """The datasets: one short class for each, on one k-fold base."""
 
-from qkzoo.datamodules.arrays import Arrays
 from qkzoo.datamodules.augment import Augment
 from qkzoo.datamodules.base import KFoldDataModule
-from qkzoo.datamodules.cifar10 import CIFAR10
-from qkzoo.datamodules.digits import Digits
-from qkzoo.datamodules.image_folder import ImageFolder
-from qkzoo.datamodules.in_memory import InMemory
-from qkzoo.datamodules.jets import Jets
-from qkzoo.datamodules.lfw import LFW
-from qkzoo.datamodules.medmnist import MedMNIST
-from qkzoo.datamodules.quark_gluon import QuarkGluon
+from qkzoo.datamodules.datasets.arrays import Arrays
+from qkzoo.datamodules.datasets.cifar10 import CIFAR10
+from qkzoo.datamodules.datasets.digits import Digits
+from qkzoo.datamodules.datasets.image_folder import ImageFolder
+from qkzoo.datamodules.datasets.in_memory import InMemory
+from qkzoo.datamodules.datasets.jets import Jets
+from qkzoo.datamodules.datasets.lfw import LFW
+from qkzoo.datamodules.datasets.medmnist import MedMNIST
+from qkzoo.datamodules.datasets.quark_gluon import QuarkGluon
+from qkzoo.datamodules.datasets.tabular import Table
+from qkzoo.datamodules.datasets.top_tagging import TopTagging
+from qkzoo.datamodules.datasets.vww import VWW
 from qkzoo.datamodules.samples import Samples
-from qkzoo.datamodules.tabular import Table
-from qkzoo.datamodules.top_tagging import TopTagging
-from qkzoo.datamodules.vww import VWW
 
 __all__ = [
     "CIFAR10",

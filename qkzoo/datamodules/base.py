@@ -20,8 +20,8 @@ from qkzoo.datamodules.augment import Augment
 from qkzoo.datamodules.batches import Batch, Batches, as_float
 from qkzoo.datamodules.copies import find_copies
 from qkzoo.datamodules.folds import Split, Splitter
-from qkzoo.datamodules.groups import read_groups
-from qkzoo.datamodules.inputs import Inputs, read_inputs
+from qkzoo.datamodules.readers.groups import read_groups
+from qkzoo.datamodules.readers.inputs import Inputs, read_inputs
 from qkzoo.datamodules.recognition import remember
 from qkzoo.datamodules.samples import Array, Samples, digest_of
 from qkzoo.errors import InputError

@@ -99,7 +99,7 @@ def _partial_agreements(table: Array, times: Array) -> Array:
         neither half.
     """
     bits: Array = table.astype(np.float32).view(np.uint32)
-    factors = np.random.RandomState(0).randint(2**63, size=table.shape[1], dtype=np.uint64)
+    factors = np.random.RandomState(0).randint(2**63, size=table.shape[1:], dtype=np.uint64)
     blocks = np.array_split(np.arange(table.shape[1]), min(table.shape[1], _MOST_CUTS + 1))
     *lefts, whole = np.cumsum([bits[:, block] @ factors[block] for block in blocks], 0)  # hashes
     counts = np.empty((len(lefts), 3, len(table)), np.int32)

@@ -10,7 +10,7 @@ from qkzoo.analysis.results import Result
 from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, build
 from qkzoo.datamodules.batches import Batches
-from qkzoo.datamodules.inputs import read_rows
+from qkzoo.datamodules.readers.inputs import read_rows
 from qkzoo.files import Named, write_columns
 from qkzoo.runs import store
 from qkzoo.runs.claims import claimed, is_first_rank

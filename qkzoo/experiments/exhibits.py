@@ -9,7 +9,7 @@ from qkzoo.analysis.study import Description, RenderedExhibit
 from qkzoo.checkpoint import Checkpoint
 from qkzoo.config import build
 from qkzoo.datamodules import KFoldDataModule
-from qkzoo.datamodules.download import no_downloads
+from qkzoo.datamodules.readers.download import no_downloads
 from qkzoo.errors import InputError
 from qkzoo.runs.isolation import isolated
 from qkzoo.runs.matching import is_training_data

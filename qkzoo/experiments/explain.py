@@ -23,8 +23,8 @@ from qkzoo.datamodules import Jets, KFoldDataModule
 from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.kan import KAN, KANLayer
-from qkzoo.layers.components import PCA
-from qkzoo.probing import recording
+from qkzoo.layers.preprocessing.components import PCA
+from qkzoo.layers.probing import recording
 from qkzoo.quantum import QuantumLayer, Quanvolution
 from qkzoo.zoo import Classifier
 

@@ -19,8 +19,10 @@ from qkzoo.zoo import Classifier
 
 # Patterns of the modules that an operation can lie within. In int8, the first still compute in
 # float; of those, the second have matrices that are worth storing in int8.
-COMPUTED_IN_FLOAT = r"qkzoo\.(kan|quantum|layers\.(components|readout|kan_circuits))\."
-STORED_IN_INT8 = r"qkzoo\.(kan\.layer\.KANLayer|layers\.components\.PCA)"
+COMPUTED_IN_FLOAT = (
+    r"qkzoo\.(kan|quantum|layers\.(preprocessing\.components|readout|qkan\.circuits))\."
+)
+STORED_IN_INT8 = r"qkzoo\.(kan\.layer\.KANLayer|layers\.preprocessing\.components\.PCA)"
 NOTHING_TO_QUANTISE = "--int8 finds no convolution, linear layer, KAN or PCA here; leave it out"
 
 

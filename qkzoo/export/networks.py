@@ -18,7 +18,7 @@ from qkzoo.export.checking import EXACT, ROUNDED, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
 from qkzoo.layers.preprocessing import Standardize
-from qkzoo.layers.squash import Squash
+from qkzoo.layers.preprocessing.squash import Squash
 from qkzoo.zoo import Classifier
 
 Format = Literal["onnx", "tflite"]

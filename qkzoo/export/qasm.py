@@ -16,7 +16,7 @@ from qkzoo.export.capture import exact
 from qkzoo.export.checking import EXACT, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
-from qkzoo.probing import recording
+from qkzoo.layers.probing import recording
 from qkzoo.quantum import QuantumLayer, Quanvolution
 from qkzoo.zoo import Classifier
 

@@ -2,12 +2,12 @@
 
 from qkzoo.kan.attribution import Attribution
 from qkzoo.kan.bases import bspline, chebyshev, least_squares, sine
-from qkzoo.kan.fitting import EdgeFit
-from qkzoo.kan.formula import Formula
 from qkzoo.kan.functions import FUNCTIONS
 from qkzoo.kan.layer import Basis, KANLayer, SymbolicEdge
 from qkzoo.kan.network import KAN
 from qkzoo.kan.penalty import Penalty
+from qkzoo.kan.symbolic.fitting import EdgeFit
+from qkzoo.kan.symbolic.formula import Formula
 
 __all__ = [
     "FUNCTIONS",

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qkzoo.jit import compiled
+from qkzoo._native.jit import compiled
 
 Array = Any
 

@@ -13,7 +13,7 @@ from qkzoo.kan.bases import bspline, chebyshev, sine
 from qkzoo.kan.checks import check_features, interval, number_between, sample_rows, whole_number
 from qkzoo.kan.edges import Weights, batch_std, edge_moments, features, full_precision
 from qkzoo.kan.functions import SymbolicEdges
-from qkzoo.kan.fused import can_fuse, fused_edge_moments, fused_outputs
+from qkzoo.kan.kernels.fused import can_fuse, fused_edge_moments, fused_outputs
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
 
 Basis = Literal["bspline", "chebyshev", "sine"]

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.errors import InputError
-from qkzoo.kan import attribution, exchange, fitting, pruning
+from qkzoo.kan import attribution, exchange, pruning
 from qkzoo.kan.checks import check_features, sample_rows, whole_number
-from qkzoo.kan.formula import Formula
 from qkzoo.kan.layer import MOST_NODES, Basis, KANLayer
 from qkzoo.kan.nodes import Nodes
 from qkzoo.kan.penalty import Penalty
+from qkzoo.kan.symbolic import fitting
+from qkzoo.kan.symbolic.formula import Formula
 
 
 class KAN(nn.Module):

@@ -8,16 +8,16 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
-from qkzoo.eager import is_recording
-from qkzoo.quantum.batching import mixes_samples, parameters_of
+from qkzoo._native.eager import is_recording
 from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.compiled import Compiled
+from qkzoo.quantum.compiler.batching import mixes_samples, parameters_of
+from qkzoo.quantum.compiler.randomness import DRAWS, GLOBAL_GENERATORS, rewound
+from qkzoo.quantum.compiler.snapshot import Snapshot
+from qkzoo.quantum.compiler.source import Source
+from qkzoo.quantum.compiler.tracing import Signature, eager, observe, rehearse, trace
 from qkzoo.quantum.device import OnDevice
-from qkzoo.quantum.noise import Noise
-from qkzoo.quantum.randomness import DRAWS, GLOBAL_GENERATORS, rewound
-from qkzoo.quantum.snapshot import Snapshot
-from qkzoo.quantum.source import Source
-from qkzoo.quantum.tracing import Signature, eager, observe, rehearse, trace
+from qkzoo.quantum.noise.model import Noise
 
 _KEPT = 4  # traces for different Python values, such as those of train() and eval()
 _ORDINARY_BATCH = 5

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from qkzoo.eager import is_recording
+from qkzoo._native.eager import is_recording
 from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import CNOT, Circuit, Rotation
-from qkzoo.quantum.engines.pauli import Pauli, pauli_plans
-from qkzoo.quantum.engines.statevector import StateVector
+from qkzoo.quantum.compiler.source import Layout
+from qkzoo.quantum.compiler.tracing import Trace
+from qkzoo.quantum.engines.pauli.engine import Pauli, pauli_plans
+from qkzoo.quantum.engines.statevector.engine import StateVector
 from qkzoo.quantum.memory import CPU, fits, require_memory
-from qkzoo.quantum.source import Layout
-from qkzoo.quantum.tracing import Trace
 
 Engine = StateVector | Pauli
 

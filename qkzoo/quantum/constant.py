@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qkzoo.eager import is_recording
+from qkzoo._native.eager import is_recording
 
 
 class Constant:

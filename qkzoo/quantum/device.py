@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from qkzoo.errors import InputError
-from qkzoo.quantum.batching import broadcasts
-from qkzoo.quantum.channels import readout_errors, with_noise
 from qkzoo.quantum.circuit import UncompilableError
-from qkzoo.quantum.measurements import read_measurements
+from qkzoo.quantum.compiler.batching import broadcasts
+from qkzoo.quantum.compiler.measurements import read_measurements
+from qkzoo.quantum.compiler.randomness import Generator, Position
+from qkzoo.quantum.compiler.readout import Readout
+from qkzoo.quantum.compiler.source import Layout, Source, is_ideal, total_shots
+from qkzoo.quantum.compiler.tracing import Signature
 from qkzoo.quantum.memory import CPU, require_memory, states
-from qkzoo.quantum.noise import Noise
-from qkzoo.quantum.randomness import Generator, Position
-from qkzoo.quantum.readout import Readout
-from qkzoo.quantum.source import Layout, Source, is_ideal, total_shots
-from qkzoo.quantum.tracing import Signature
+from qkzoo.quantum.noise.channels import readout_errors, with_noise
+from qkzoo.quantum.noise.model import Noise
 
 _BROADCASTING = ("default.qubit", "default.mixed")
 _SEEDED = (*_BROADCASTING, "lightning.qubit")

@@ -7,10 +7,10 @@ from typing import Any
 import pennylane as qml
 from torch import Tensor
 
-from qkzoo.quantum.channels import expanded, with_noise
-from qkzoo.quantum.noise import Noise
-from qkzoo.quantum.source import Source
-from qkzoo.quantum.tracing import Signature, eager, first_rehearsal
+from qkzoo.quantum.compiler.source import Source
+from qkzoo.quantum.compiler.tracing import Signature, eager, first_rehearsal
+from qkzoo.quantum.noise.channels import expanded, with_noise
+from qkzoo.quantum.noise.model import Noise
 
 
 def tape_of(source: Source, sample: Tensor, weights: Mapping[str, Tensor], noise: Noise) -> Any:

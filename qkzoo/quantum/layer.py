@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from qkzoo.eager import is_recording
+from qkzoo._native.eager import is_recording
 from qkzoo.errors import InputError
-from qkzoo.quantum.noise import Noise, NoiseSpec
+from qkzoo.quantum.noise.model import Noise, NoiseSpec
 from qkzoo.quantum.weights import Weights
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class QuantumLayer(nn.Module):
         backend: Any = "auto",
     ) -> None:
         from qkzoo.quantum.cache import TraceCache
-        from qkzoo.quantum.source import Source
+        from qkzoo.quantum.compiler.source import Source
 
         super().__init__()
         self._source = Source(qnode)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from qkzoo.eager import is_recording
+from qkzoo._native.eager import is_recording
 
 CPU = torch.device("cpu")
 CHUNK_BYTES = 2**29  # what one call may hold for its backward pass, before it recomputes instead

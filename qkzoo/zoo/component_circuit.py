@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from qkzoo.layers.components import Components
+from qkzoo.layers.preprocessing.components import Components
 from qkzoo.layers.variational import (
     AnsatzName,
     Init,

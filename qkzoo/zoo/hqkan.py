@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from qkzoo.layers.codes import class_codes
-from qkzoo.layers.components import Components
 from qkzoo.layers.heads import kan_or_mlp
+from qkzoo.layers.preprocessing.components import Components
 from qkzoo.layers.variational import (
     Init,
     Noise,

@@ -11,7 +11,7 @@ from qkzoo.errors import InputError
 from qkzoo.kan import KAN, Basis, Formula, Penalty
 from qkzoo.layers.mlp import stand_in
 from qkzoo.layers.preprocessing import Standardize
-from qkzoo.layers.squash import Squash, even_sample
+from qkzoo.layers.preprocessing.squash import Squash, even_sample
 from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier, TrainingData
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 from qkzoo.kan.checks import number_between
-from qkzoo.layers.kan_circuits import Tree
-from qkzoo.layers.kan_graph import Graph
-from qkzoo.layers.squash import even_sample
-from qkzoo.layers.warm_start import EdgeReport, Teacher, warm_start
+from qkzoo.layers.preprocessing.squash import even_sample
+from qkzoo.layers.qkan.circuits import Tree
+from qkzoo.layers.qkan.graph import Graph
+from qkzoo.layers.qkan.warm_start import EdgeReport, Teacher, warm_start
 from qkzoo.zoo.classifier import Classifier
 from qkzoo.zoo.kan import KANClassifier
 from qkzoo.zoo.loading import load_weights

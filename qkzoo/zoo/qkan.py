@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from qkzoo.analysis.results import Features
 from qkzoo.errors import InputError
-from qkzoo.layers.components import PCA
-from qkzoo.layers.kan_circuits import Gates, Tree, Wide
-from qkzoo.layers.kan_graph import Graph
 from qkzoo.layers.preprocessing import Standardize
-from qkzoo.layers.squash import Squash
+from qkzoo.layers.preprocessing.components import PCA
+from qkzoo.layers.preprocessing.squash import Squash
+from qkzoo.layers.qkan.circuits import Gates, Tree, Wide
+from qkzoo.layers.qkan.graph import Graph
+from qkzoo.layers.qkan.warm_start import WarmStart
 from qkzoo.layers.variational import Noise, Twins, circuit_twins
-from qkzoo.layers.warm_start import WarmStart
 from qkzoo.zoo.classifier import Classifier
 
 Layout = Literal["tree", "wide"]

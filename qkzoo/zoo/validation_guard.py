@@ -8,8 +8,8 @@ from torch import Tensor
 
 from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.scores import Scores
-from qkzoo.layers.squash import even_sample
-from qkzoo.probing import evaluating
+from qkzoo.layers.preprocessing.squash import even_sample
+from qkzoo.layers.probing import evaluating
 from qkzoo.zoo.classifier import Classifier, TrainingData
 
 TOLERANCE = 0.02

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from qkzoo.commands import export
-from qkzoo.datamodules.download import download, no_downloads
+from qkzoo.datamodules.readers.download import download, no_downloads
 
 EXPORT = "export --ckpt_path run/best.ckpt"
 

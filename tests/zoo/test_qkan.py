@@ -7,9 +7,9 @@ import sympy
 import torch
 
 from qkzoo.datamodules import Arrays
-from qkzoo.layers.kan_graph import Graph, Level
-from qkzoo.layers.reuploading import data_angles, response
-from qkzoo.layers.warm_start import WarmStart
+from qkzoo.layers.qkan.graph import Graph, Level
+from qkzoo.layers.qkan.reuploading import data_angles, response
+from qkzoo.layers.qkan.warm_start import WarmStart
 from qkzoo.zoo import QKAN, HNNQCn, KANClassifier, Prune, ToCircuit
 
 X = torch.from_numpy(np.random.default_rng(0).uniform(-1, 1, (300, 3))).float()

@@ -50,7 +50,7 @@ def circuit_drawing(name: str, layer: QuantumLayer, inputs: Tensor) -> Exhibit:
 
 def _placed(operations: list[Any], rows: dict[Any, int]) -> Iterator[tuple[int, list[int], Any]]:
     """Yield the column and rows of each gate, up to where it would leave the figure."""
-    from qkzoo.quantum.channels import expanded  # It imports PennyLane.
+    from qkzoo.quantum.noise.channels import expanded  # It imports PennyLane.
 
     free: dict[int, int] = defaultdict(int)
     for op in expanded(operations):

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numba import prange
 
-from qkzoo.jit import Kernel, compiled
+from qkzoo._native.jit import Kernel, compiled
 from qkzoo.layers.backbones.matmul import LANES, multiply, workspace
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import prange
 
-from qkzoo.jit import Kernel, compiled
+from qkzoo._native.jit import Kernel, compiled
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients, launch, planes
 from qkzoo.layers.backbones.windows import Sweep, runs

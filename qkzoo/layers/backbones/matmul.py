@@ -9,8 +9,8 @@ import numpy as np
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-from qkzoo.jit import compiled, inlined
-from qkzoo.kan.lanes import loader, splatter, store
+from qkzoo._native.jit import compiled, inlined
+from qkzoo._native.lanes import loader, splatter, store
 from qkzoo.layers.backbones.memory import Array
 
 LANES = 16  # columns of the narrowest tile; its six rows take 12 of AVX2's 16 registers

@@ -7,7 +7,7 @@ import numpy as np
 from numba import prange
 from torch import nn
 
-from qkzoo.jit import Kernel, compiled, inlined
+from qkzoo._native.jit import Kernel, compiled, inlined
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients, launch, planes
 

@@ -13,8 +13,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from qkzoo.eager import is_plain
-from qkzoo.jit import Kernel
+from qkzoo._native.eager import is_plain
+from qkzoo._native.jit import Kernel
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.transposition import transpose
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from qkzoo.jit import compiled, inlined
-from qkzoo.kan.lanes import interleave, load, store
+from qkzoo._native.jit import compiled, inlined
+from qkzoo._native.lanes import interleave, load, store
+from qkzoo._native.simd import WIDTH
 from qkzoo.layers.backbones.memory import Array
-from qkzoo.simd import WIDTH
 
 
 @compiled

@@ -10,8 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from qkzoo.jit import compiled
-from qkzoo.simd import INT32, WIDTH, Vector, convert
+from qkzoo._native.jit import compiled
+from qkzoo._native.simd import INT32, WIDTH, Vector, convert
 
 LANES = WIDTH
 Lanes: TypeAlias = Any  # the vector exists only inside kernels

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qkzoo.eager import is_recording
+from qkzoo._native.eager import is_recording
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.tiles import Batch

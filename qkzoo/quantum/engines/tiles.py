@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qkzoo.jit import compiled
+from qkzoo._native.jit import compiled
 from qkzoo.quantum.circuit import Array, X, Y, Z
 from qkzoo.quantum.engines.simd import LANES, Lanes, load, nearest, routine, spread, store
 

@@ -1,0 +1,1 @@
+"""What the kernels need of numba and of torch's internals. Nothing here is public."""

@@ -1,0 +1,1 @@
+"""One class for each dataset. Configs name them as ``qkzoo.datamodules.<Name>``."""

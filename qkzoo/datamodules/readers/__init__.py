@@ -1,0 +1,1 @@
+"""Gets samples out of files: tables, images, NumPy archives, downloads and their cache."""

@@ -1,0 +1,1 @@
+"""The CPU kernels of a B-spline layer. ``fused`` connects them to autograd."""

@@ -1,0 +1,1 @@
+"""Fits symbolic functions to a KAN's curves, and writes the network out as a formula."""

@@ -1,0 +1,1 @@
+"""The Pauli-basis engine, which is exact with noise."""

@@ -1,0 +1,1 @@
+"""The state-vector engine, for circuits without noise."""
