@@ -10,7 +10,8 @@ from typing import Any
 
 from qkzoo.api.data import GivenData, given_data
 from qkzoo.api.estimator import Estimator
-from qkzoo.api.models import as_options, is_recipe, model_name, read_model
+from qkzoo.api.models import as_options, is_recipe, model_name
+from qkzoo.api.recipes import whole_recipe
 from qkzoo.api.results import CrossValidationResult, StudyResult
 from qkzoo.config import Config, Recipe
 from qkzoo.datamodules import KFoldDataModule
@@ -145,18 +146,8 @@ def _settings(
 
 
 def _read(model: Any, given: GivenData, options: Config, base: Config) -> Recipe:
-    """Return a model's whole recipe. Its own options win over ``base``, and the call's over all."""
-    recipe = read_model(_unwrapped(model))
-    recipe = given.applied_to(Recipe(base | recipe.config, recipe.stated | _keys(base)))
-    if isinstance(model, Estimator):
-        recipe = recipe.changed(model.options())
-    if "data" not in (recipe := recipe.changed(options)).config:
-        raise InputError("which data? Give X and y, or a DataModule as data")
-    return Recipe(recipe.completed().config, recipe.stated - (_keys(base) - options.keys()))
-
-
-def _keys(sections: Config) -> frozenset[str]:
-    return frozenset(as_options(sections))
+    own = model.options() if isinstance(model, Estimator) else {}
+    return whole_recipe(_unwrapped(model), own, given, options, base)
 
 
 def _unwrapped(model: Any) -> Any:
