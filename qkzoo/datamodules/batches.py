@@ -40,6 +40,8 @@ class Batches:
         return len(self._starts())
 
     def __iter__(self) -> Iterator[Batch]:
+        if not len(self.rows):
+            return
         rows = self.rows if self.shuffle is None else self.shuffle().permutation(self.rows)
         share = np.resize(rows, self._share() * self.world_size)[self.rank :: self.world_size]
         for part in np.split(share, self._starts()[1:]):
@@ -51,7 +53,7 @@ class Batches:
 
     def _starts(self) -> range:
         last_start = self._share() - (self.batch_size > 1)
-        return range(0, max(last_start, 1), self.batch_size)
+        return range(0, max(last_start, 1) if len(self.rows) else 0, self.batch_size)
 
 
 def as_float(inputs: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -65,10 +65,15 @@ class Datasets:
 
 @dataclass(frozen=True, eq=False)
 class TaskMaker:
-    """Makes the tasks of one config, which differ in their fold."""
+    """Makes the tasks of one config, which differ in their fold.
+
+    Args:
+        parts: Those of the data that may not be empty.
+    """
 
     config: Config
     datasets: Datasets
+    parts: Sequence[str] = ("train", "val", "test")
 
     @cached_property
     def stages(self) -> dict[str, Config]:
@@ -82,7 +87,10 @@ class TaskMaker:
     def task(self, fold: int | None, init_from: Path | None = None) -> Task:
         """Return one fold's task. ``init_from`` is a fit whose finished stages it may reuse."""
         configs = {name: with_fold(config, fold) for name, config in self.stages.items()}
-        stages = {name: Stage(each, self.datasets.load(each)) for name, each in configs.items()}
+        stages = {
+            name: Stage(config, self.datasets.load(config, self.parts))
+            for name, config in configs.items()
+        }
         reused = _reusable(stages, init_from) if init_from else {}
         return Task(with_fold(self.config, fold), stages, self._rescored_models, reused)
 

@@ -52,6 +52,8 @@ class ValidationGuard:
     def _validate(self, model: Classifier) -> list[float]:
         with evaluating(model):
             parts = [(model(x), y) for x, y in self.data.labelled_batches("val")]
+            # Data that is too small for a validation part has only its training part to go by.
+            parts = parts or [(model(x), y) for x, y in self.data.labelled_batches("train")]
         logits, labels = map(torch.cat, zip(*parts, strict=True))
         if not logits.isfinite().all():
             return [0.0, 0.0]
