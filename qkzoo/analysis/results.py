@@ -95,6 +95,8 @@ class Result:
     stages: Mapping[str, "Result"] = field(default_factory=dict)
     best: bytes | None = field(default=None, repr=False)  # the best epoch's checkpoint
     last: bytes | None = field(default=None, repr=False)  # the last one's, with the optimiser
+    # A scikit-learn model has no checkpoint. This is the fitted one: it gives inputs their logits.
+    predictor: Callable[[Array], Array] | None = field(default=None, repr=False)
 
     @property
     def test_metrics(self) -> dict[str, Any]:
@@ -133,7 +135,8 @@ class Result:
 
     def without_weights(self, keep_best: bool = False) -> "Result":
         stages = {name: stage.without_weights() for name, stage in self.stages.items()}
-        return replace(self, stages=stages, best=self.best if keep_best else None, last=None)
+        best = self.best if keep_best else None
+        return replace(self, stages=stages, best=best, last=None, predictor=None)
 
 
 def summarize(folds: Sequence[SplitMetrics]) -> dict[str, Any]:

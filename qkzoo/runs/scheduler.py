@@ -162,8 +162,9 @@ def _carry_out(order: Order, tracker: Tracker | None = None) -> Result:
     """Run a task where its folder is at hand, so that a kill loses one epoch at most."""
     if order.folder is None:
         result = run(order.task, None, tracker)
-        is_to_be_stored = order.task.keeps_optimizer
-        return result if is_to_be_stored else result.without_weights(order.returns_weights)
+        if order.task.keeps_optimizer:  # It is to be stored, and no folder holds a predictor.
+            return replace(result, predictor=None)
+        return result.without_weights(order.returns_weights)
     with claimed(order.folder, order.task.config, resume=True):
         return _stored(order, run(order.task, order.folder, tracker))
 

@@ -39,11 +39,11 @@ def as_samples(X: Any, y: Any, groups: Any = None, channels: Channels = "auto") 
     names = [str(name) for name in X.columns] if hasattr(X, "columns") else None
     grouped = None if groups is None else _column(groups, "groups")
     return Samples(
-        as_inputs(_numbers(X), channels), labels, class_names, groups=grouped, feature_names=names
+        as_inputs(as_numbers(X), channels), labels, class_names, groups=grouped, feature_names=names
     )
 
 
-def _numbers(X: Any) -> Array:
+def as_numbers(X: Any) -> Array:
     import pandas as pd
 
     if isinstance(X, pd.DataFrame):

@@ -2,9 +2,11 @@
 
 import math
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from lightning.pytorch import seed_everything
 
@@ -20,6 +22,37 @@ from qkzoo.references import resolve
 from qkzoo.runs.learners.base import Learner, Setting
 
 _FLOOR = 1e-12  # A probability of 0 would make the loss infinite.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A scikit-learn model, with all that stands between it and a dataset's samples.
+
+    Args:
+        columns: The positions that it reads of the flattened inputs, if not all.
+        names: The features', if it takes a DataFrame.
+        priors: What to multiply each class's probability by.
+    """
+
+    estimator: Any
+    columns: list[int] | None
+    names: list[str] | None
+    priors: Array
+
+    def features(self, inputs: Array) -> Any:
+        flat = as_float(torch.from_numpy(inputs.reshape(len(inputs), -1))).numpy()
+        if self.columns is not None:
+            return flat[:, self.columns]
+        return pd.DataFrame(flat, columns=self.names) if self.names else flat
+
+    def __call__(self, inputs: Array) -> Array:
+        """Return the (samples, classes) logits of the fitted model."""
+        known = self.estimator.predict_proba(self.features(inputs))
+        if not np.isfinite(known).all():
+            raise FloatingPointError("the model's probabilities are NaN; check its options")
+        probabilities = np.zeros((len(inputs), len(self.priors)))
+        probabilities[:, self.estimator.classes_] = known
+        return np.asarray(np.log(probabilities.clip(min=_FLOOR) * self.priors))
 
 
 class EstimatorLearner(Learner):
@@ -43,29 +76,23 @@ class EstimatorLearner(Learner):
 
     def fit(self, setting: Setting) -> Result:
         seed_everything(self.data.seed, verbose=False)
-        rows, start = self.data.split.train, time.perf_counter()
-        inputs, labels = self._inputs(rows), self.data.samples.labels[rows]
+        samples, rows, start = self.data.samples, self.data.split.train, time.perf_counter()
         estimator = _with_probabilities(_seeded(self.estimator, self.data.seed))
         weights, argument = self._class_weights(), _weight_argument(estimator)
+        # A model that takes no weights has its probabilities weighted instead, by Bayes' rule.
+        priors = np.ones(self.data.num_classes) if weights is None or argument else weights
+        names = samples.feature_names if self.is_foreign else None  # for steps that pick by name
+        predictor = Predictor(estimator, self._features.columns, names, priors)
+        inputs, labels = predictor.features(samples.inputs[rows]), samples.labels[rows]
         weighing = {argument: weights[labels]} if weights is not None and argument else {}
         with checked_by_library("model"):
             estimator.fit(inputs, labels, **weighing)
         epoch = {"epoch": 0, "seconds": round(time.perf_counter() - start, 4)}
         # Threads would add a forest's votes in any order.
         estimator.set_params(**dict.fromkeys(_parameters_named("n_jobs", estimator)))
-        # A model that takes no weights has its probabilities weighted instead, by Bayes' rule.
-        priors = 1 if weights is None or argument else weights
-        scores = {part: self._scores(estimator, part, priors) for part in self.held_out_parts()}
-        return self.result(scores, self._importances(estimator), epochs=[epoch])
-
-    def _inputs(self, rows: Array) -> Any:
-        samples = self.data.samples
-        flat = as_float(torch.from_numpy(samples.inputs[rows].reshape(len(rows), -1))).numpy()
-        if self.is_foreign and samples.feature_names and self._features.columns is None:
-            import pandas as pd
-
-            return pd.DataFrame(flat, columns=samples.feature_names)  # for steps that pick by name
-        return flat if self._features.columns is None else flat[:, self._features.columns]
+        scores = {part: self._scores(predictor, part) for part in self.held_out_parts()}
+        importances = self._importances(estimator)
+        return self.result(scores, importances, epochs=[epoch], predictor=predictor)
 
     def _class_weights(self) -> Array | None:
         """Scaled to a mean of 1 over the samples, so that a penalty keeps its strength."""
@@ -75,13 +102,9 @@ class EstimatorLearner(Learner):
             return None
         return np.asarray((weights.double() * counts.sum() / (weights * counts).sum()).numpy())
 
-    def _scores(self, estimator: Any, part: str, priors: Any) -> Scores:
+    def _scores(self, predictor: Predictor, part: str) -> Scores:
         rows = getattr(self.data.split, part)
-        probabilities = np.zeros((len(rows), self.data.num_classes))
-        probabilities[:, estimator.classes_] = estimator.predict_proba(self._inputs(rows))
-        if not np.isfinite(probabilities).all():
-            raise FloatingPointError("the model's probabilities are NaN; check its options")
-        logits = torch.from_numpy(np.log(probabilities.clip(min=_FLOOR) * priors))
+        logits = torch.from_numpy(predictor(self.data.samples.inputs[rows]))
         labels = torch.from_numpy(self.data.samples.labels[rows]).long()
         return Scores(logits, labels, torch.from_numpy(rows))
 
