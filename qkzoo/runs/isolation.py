@@ -37,6 +37,7 @@ def isolated(threads: int | None = None) -> Iterator[None]:
     """
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with _one_at_a_time, torch.random.fork_rng(gpus), ExitStack() as undo:
+        undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         for name in _VARIABLES:

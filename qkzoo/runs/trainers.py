@@ -64,6 +64,8 @@ def plain_lightning() -> Iterator[None]:
         warnings.filterwarnings("ignore", ".*LeafSpec")
         # Frozen parts are in eval mode on purpose.
         warnings.filterwarnings("ignore", ".*in eval mode at the start of training")
+        # A model is built again from its config, which names a lambda too, not from its hparams.
+        warnings.filterwarnings("ignore", ".*removed from hparams because it cannot be pickled")
         # Data may be too small for a validation part.
         warnings.filterwarnings("ignore", "Total length of .* is zero")
         # What is logged has been gathered from all ranks already, and is logged by the epoch.

@@ -1,0 +1,88 @@
+"""Trains one model on all of a caller's samples, and predicts with it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from qkzoo.analysis.results import Result
+from qkzoo.api.data import GivenData
+from qkzoo.api.recipes import whole_recipe
+from qkzoo.checkpoint import deserialize
+from qkzoo.config import Config
+from qkzoo.datamodules import InMemory, Samples
+from qkzoo.datamodules.batches import Batches, as_float
+from qkzoo.datamodules.samples import Array
+from qkzoo.errors import InputError
+from qkzoo.references import resolve
+from qkzoo.runs.claims import with_drawn_seed
+from qkzoo.runs.isolation import isolated
+from qkzoo.runs.learners import is_network
+from qkzoo.runs.preparation import Datasets, TaskMaker
+from qkzoo.runs.stages import run
+from qkzoo.runs.task import Task
+from qkzoo.zoo import Classifier
+from qkzoo.zoo.loading import restore
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """
+    Args:
+        config: That of the last stage.
+        module: The model of the result's checkpoint, unless it is a scikit-learn model.
+    """
+
+    result: Result
+    config: Config
+    input_shape: tuple[int, ...]
+    module: Classifier | None
+
+    def logits(self, inputs: Array) -> Array:
+        """Return the (samples, classes) logits of inputs that are laid out as a dataset's are."""
+        if inputs.shape[1:] != self.input_shape:
+            raise InputError(
+                f"the model takes samples of shape {self.input_shape}, but X has {inputs.shape[1:]}"
+            )
+        rows = np.arange(len(inputs))
+        batches = Batches(inputs, rows, rows, self.config["data"]["init_args"]["batch_size"])
+        with isolated(), torch.no_grad():
+            if (module := self.module) is None:
+                assert self.result.predictor is not None
+                return self.result.predictor(inputs[rows])  # a copy, which torch may write to
+            torch.manual_seed(0)  # Finite shots give what `qkzoo predict` gives.
+            parts = [module(as_float(b.inputs.to(module.device), module.dtype)) for b in batches]
+        if not (logits := torch.cat(parts).cpu().double()).isfinite().all():
+            raise FloatingPointError("the model's outputs are NaN or infinite; check X's values")
+        return logits.numpy()
+
+
+def plan(model: Any, options: Config, given: GivenData) -> Task:
+    """Return the task that trains a model on all samples but a validation part."""
+    recipe = whole_recipe(model, options, given, {"rescore": None}, {})
+    config = with_drawn_seed(recipe.config, None)
+    if resolve(config["data"]["class_path"]) is not InMemory:
+        raise InputError("an Estimator is fitted on X and y; leave out --data")
+    assert given.arrays is not None
+    maker = TaskMaker(config, Datasets(_without_test(given.arrays, config)), parts=["train"])
+    return maker.task(config["data"]["init_args"]["fold"])
+
+
+def train(task: Task) -> TrainedModel:
+    result, stage, module = run(task), task.last_stage, None
+    if result.best is not None:
+        with isolated():  # Building a model draws its first weights.
+            module = restore(deserialize(result.best), stage.config["model"])
+    result = replace(result, stages=result.without_weights().stages)
+    return TrainedModel(result, stage.config, stage.data.input_shape, module)
+
+
+def _without_test(samples: Samples, config: Config) -> Samples:
+    """Leave no test part, and no validation part if that would be unused or too small."""
+    rows = np.arange(len(samples.labels))
+    splits = {"train": rows, "test": rows[:0]}
+    held_out = len(rows) * config["data"]["init_args"]["val_fraction"]
+    if not is_network(config) or held_out < len(samples.class_names):
+        splits["val"] = rows[:0]
+    return replace(samples, splits=splits)

@@ -1,0 +1,37 @@
+"""Writes an Estimator's checkpoint where a caller asks."""
+
+from pathlib import Path
+
+from qkzoo.api.fitting import TrainedModel
+from qkzoo.checkpoint import read_checkpoint
+from qkzoo.errors import InputError
+from qkzoo.files import write_bytes
+from qkzoo.references import Reference, map_text
+
+
+def save_checkpoint(trained: TrainedModel, path: Path) -> None:
+    """Refuse a checkpoint that could not be read again, or that would destroy another file."""
+    if trained.result.best is None:
+        raise InputError("a scikit-learn model has no checkpoint; keep it with pickle")
+    map_text(_require_importable, trained.config["model"])
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file, such as model.ckpt")
+    if path.exists() and not _is_replaceable(path):
+        raise FileExistsError(f"{path} exists and is no checkpoint; choose another name")
+    write_bytes(path, trained.result.best)
+
+
+def _require_importable(text: str) -> str:
+    if isinstance(text, Reference) and "<" in text:  # as in <lambda> and <locals>
+        raise InputError(f"a checkpoint cannot name {text}; define it at the top of a module")
+    return text
+
+
+def _is_replaceable(path: Path) -> bool:
+    if path.is_file() and not path.stat().st_size:  # such as a new temporary file
+        return True
+    try:
+        read_checkpoint(path, trust=None)
+    except (InputError, OSError):
+        return False
+    return True
