@@ -63,8 +63,9 @@ class Features:
 class DataRecord:
     """What a fit notes of its data, by which it is paired with others: ``run.json``."""
 
-    data_fingerprint: str | None = None  # of the split, the labels and some of the inputs
-    data_digest: str | None = None  # of all the data; format 1 has none
+    data_digest: str | None = None  # of all the data
+    data_fingerprint: str | None = None  # of all the data and the split
+    sampled_fingerprint: str | None = None  # of the split and some data: all that format 1 has
     class_names: list[str] = field(default_factory=list)
     train_samples: int = 0
     test_split: str | None = None  # "rotating", "shared" or "disjoint"
@@ -73,9 +74,11 @@ class DataRecord:
 
     def conflicts_with(self, other: Self, same_split: bool) -> bool:
         """Whether the two show different data; or, where they should share one, another split."""
-        if self.data_digest and other.data_digest and self.data_digest != other.data_digest:
-            return True
-        return same_split and self.data_fingerprint != other.data_fingerprint
+        if not (self.data_digest and other.data_digest):
+            return same_split and self.sampled_fingerprint != other.sampled_fingerprint
+        if same_split:
+            return self.data_fingerprint != other.data_fingerprint
+        return self.data_digest != other.data_digest
 
 
 @dataclass(frozen=True, eq=False)

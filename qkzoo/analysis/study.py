@@ -146,7 +146,7 @@ def _mismatch(first: Model, second: Model) -> str | None:
         return f"they have {len(first.fits)} and {len(second.fits)} finished folds"
     for one, other in zip(first.fits, second.fits, strict=True):
         for model, fit in ((first, one), (second, other)):
-            if fit.record.data_fingerprint is None:
+            if fit.record.sampled_fingerprint is None:
                 return f"{model.name} does not record its training data"
         if one.record.conflicts_with(other.record, True) or one.class_names != other.class_names:
             return data_difference(one.config["data"], other.config["data"])

@@ -20,6 +20,10 @@ def concise(message: str) -> str:
     lines = (line.strip(" -") for line in message.splitlines())
     text = " ".join(dict.fromkeys(line for line in lines if not _BOILERPLATE.search(line)))
     text = re.sub(r"Parser key \"(.*?)\"|Problem with given class_path '(.*?)'", r"\1\2", text)
+    # A scikit-learn class is rightly no Classifier, if there is another cause.
+    text = re.sub(
+        r"Import path \S+ does not correspond to a subclass of Classifier (?=\S)", "", text
+    )
     unknown = r"Expected a dot import path string: (\S+)( Given value: \S+)?"
     # A model is tried as each kind of model, and all but its own kind find no such class.
     has_other_cause = re.sub(rf"^\w+:|{unknown}", "", text).strip()
@@ -45,7 +49,7 @@ def advise(cause: str, options: Iterable[str], bases: dict[str, Sequence[type]])
         return "write a list in brackets, as '[a]' or '[a, b]'"
     if re.match(r"unrecognized arguments: [^-]", cause):
         return "name a recipe or a YAML file with --config"
-    if not (found := re.search(r"(?:Option '|unrecognized arguments: --)([\w.-]+)", cause)):
+    if not (found := re.search(r"(?:[Oo]ption '|unrecognized arguments: --)([\w.-]+)", cause)):
         return None
     typed, section = found[1].rpartition(".")[2].replace("-", "_"), cause.partition(":")[0]
     if owners := [name for name, known in classes.get(section, {}).items() if typed in known]:

@@ -138,8 +138,11 @@ class KFoldDataModule(LightningDataModule, ABC):
         """Return what a result notes of its data."""
         groups = self.samples.groups
         return DataRecord(
-            data_fingerprint=self.fingerprint(),
             data_digest=self.samples.digest,
+            data_fingerprint=digest_of(
+                *vars(self.split).values(), start=self.samples.digest.encode()
+            ),
+            sampled_fingerprint=self.fingerprint(),
             class_names=list(self.samples.class_names),
             train_samples=len(self.split.train),
             test_split=self.test_design,

@@ -91,6 +91,8 @@ def read_result(folder: Path, weights: bool = False) -> Result:
         read_metrics(folder),
         read_json(folder / "run.json"),
     )
+    if noted and "data_digest" not in noted:  # format 1
+        noted["sampled_fingerprint"] = noted.pop("data_fingerprint", None)
     classes = list(next(iter(metrics.values()))["per_class"])
     best, last = (
         file.read_bytes() if weights and file.exists() else None
@@ -156,7 +158,7 @@ def _write_own_files(folder: Path, result: Result) -> None:
         write_json(folder / _START, result.start)
         if result.start["edges"]:
             write_records(folder / "edges.csv", result.start["edges"])
-    if result.record.data_fingerprint:
+    if result.record.sampled_fingerprint:
         noted = {**vars(result.record), "features": asdict(result.features)}
         write_json(folder / "run.json", noted)
     columns = prediction_columns(result.predictions, result.class_names)

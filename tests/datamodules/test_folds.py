@@ -100,3 +100,20 @@ def test_categories_that_recur_by_chance_are_no_copies(shape):
     bits = np.random.default_rng(0).integers(2, size=(300, *shape))
     np.savez("bits.npz", X=bits, y=np.arange(300) % 2)
     assert Arrays(path="bits.npz").samples.groups is None
+
+
+@pytest.mark.parametrize("sizes", ["alike", "very different"])
+def test_every_grouped_fold_has_the_rare_class(sizes):
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        counts = random.integers(2, 9, 40) if sizes == "alike" else random.pareto(1.2, 40) * 3 + 1
+        groups = np.repeat(np.arange(40), counts.astype(int))
+        labels = (random.permutation(40) < 6)[groups] * 1
+        samples = Samples(np.zeros((len(groups), 1)), labels, ["no", "yes"], groups=groups)
+        tests = [Splitter(samples, seed, 0.15, 0.2).fold(k, 5).test for k in range(5)]
+        assert all(0 < labels[test].mean() < 1 for test in tests)
+
+
+def test_grouped_folds_are_the_same_with_every_scikit_learn():
+    test = splitter(groups=GROUPS).fold(0, 5).test
+    assert (len(test), test[:6].tolist()) == (60, [2, 7, 10, 12, 20, 21])

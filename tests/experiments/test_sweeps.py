@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -114,3 +115,41 @@ def test_a_search_repeats_no_point_and_ends_with_the_space(method):
 )
 def test_a_bad_sweep_file_is_refused(qkzoo, options, expected):
     assert expected in qkzoo.refuses(f"sweep {write_sweep(**options)}")
+
+
+def test_trials_that_fail_for_an_outside_cause_fail_the_sweep_and_are_tried_again(
+    qkzoo, command, monkeypatch
+):
+    def full(config, settings, tracker, cross_validate=runner.cross_validate):
+        if settings.folder.name == "trial-2":
+            raise OSError(28, "No space left on device")
+        return cross_validate(config, settings, tracker)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "cross_validate", full)
+        assert "1 of 3 trials failed for an outside cause" in qkzoo.refuses(command)
+    qkzoo(f"{command} --resume")
+    assert pd.read_csv("out/trials.csv")["trial"][0] == "trial-2"
+
+
+def test_a_sweep_does_not_go_on_with_other_data(qkzoo, command, shapes):
+    qkzoo(f"{command} --count 1")
+    images, names = np.load(shapes).values()
+    np.savez(shapes, X=images | 1, y=names)
+    assert "has changed since" in qkzoo.refuses(f"{command} --resume")
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"stages.retrain.step.fan_in": 3, "optimizer.lr": 0.5},
+        {"optimizer": "AdamW", "trainer.max_epochs": 2, "model.noise.layer.depolarizing": 0.1},
+    ],
+)
+def test_a_local_trial_is_the_config_that_an_agent_would_run(parameters):
+    sweep = SweepFile.read(write_sweep())
+    sweep.content["command"][1:2] = ["cv", "--config", "top/qkan"]
+    sweep.content["program"] = "qkzoo"
+    recipe = CommandParser.create().read(sweep.arguments())[0]
+    local = recipe.changed(parameters).completed().config
+    assert local == agent_config(sweep, parameters) != recipe.config

@@ -26,7 +26,7 @@ def fake_fit():
         scores = Scores(logits, labels, index)
         parts = ("val", "test")
         metrics = dict.fromkeys(parts, compute_metrics(scores, names).as_dict())
-        record = DataRecord(f"{data}{fold}", data, train_samples=240, test_split=design)
+        record = DataRecord(data, f"{data}{fold}", f"{fold}", train_samples=240, test_split=design)
         write_result(
             folder, Result({}, metrics, dict.fromkeys(parts, scores.predictions()), record)
         )
