@@ -1,12 +1,9 @@
 """Turns the models and options that a caller gives in Python into recipes."""
 
-import hashlib
-import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from sklearn.base import clone
 
@@ -16,7 +13,7 @@ from qkzoo.config.models import GIVEN, is_import_path, model_options
 from qkzoo.configs import find_config
 from qkzoo.errors import InputError
 from qkzoo.experiments.contenders import name_of
-from qkzoo.references import Reference
+from qkzoo.references import Reference, digest
 
 
 def is_recipe(model: Any) -> bool:
@@ -50,7 +47,7 @@ def read_model(model: Any) -> Recipe:
         )
     unfitted = clone(model)
     # The digest tells a store when the object's settings have changed.
-    name = f"{Reference.to(unfitted)}#{_digest(unfitted)}"
+    name = f"{Reference.to(unfitted)}#{digest(unfitted)}"
     return Recipe().changed({"model": GIVEN, "model.path": Reference.to(unfitted, name)})
 
 
@@ -82,17 +79,3 @@ def _plain(key: str, value: Any) -> Any:
         f"{key} must be plain data, a class or a function, not a {type(value).__name__}; "
         'write an object as {"class_path": ..., "init_args": {...}}'
     )
-
-
-def _digest(estimator: Any) -> str:
-    def text(value: Any) -> str:
-        if hasattr(value, "get_params") and not isinstance(value, type):
-            return f"{Reference.to(value)}{text(value.get_params(deep=False))}"
-        if isinstance(value, dict | list | tuple):
-            return f"({','.join(map(text, value.items() if isinstance(value, dict) else value))})"
-        if inspect.isfunction(value):  # Its pickle would change with the notebook's cell.
-            return f"{Reference.to(value)}{value.__code__.co_code.hex()}"
-        is_simple = value is None or isinstance(value, bool | int | float | str)
-        return repr(value) if is_simple else str(cloudpickle.dumps(value).hex())
-
-    return hashlib.sha256(text(estimator).encode()).hexdigest()[:12]

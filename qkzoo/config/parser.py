@@ -22,7 +22,7 @@ from qkzoo.config.keys import Config
 from qkzoo.config.mistakes import advise, concise
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.errors import InputError
-from qkzoo.references import Reference, map_text
+from qkzoo.references import with_references
 from qkzoo.zoo import Classifier, Loss
 from qkzoo.zoo.steps import Step
 
@@ -128,13 +128,11 @@ def complete(config: Config) -> Config:
     if unknown := config.keys() - set(SECTIONS):
         with _parser(*SECTIONS).advising(f"a config's sections are {', '.join(SECTIONS)}"):
             raise InputError(f"Option '{min(unknown)}' is not accepted")
-    references: dict[str, str] = {}
-    map_text(lambda t: references.setdefault(t, t) if isinstance(t, Reference) else t, config)
     whole: Config = {}
     for name in SECTIONS:
         with _parser(name).advising():
             whole |= _parser(name).as_config(_parsed(name, config), [name])
-    return dict(map_text(lambda text: references.get(text, text), whole))
+    return dict(with_references(whole, config))
 
 
 def build(config: Config, section: str) -> Any:

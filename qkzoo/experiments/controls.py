@@ -13,7 +13,7 @@ from qkzoo.baselines import SVM, Baseline, Logistic, Majority
 from qkzoo.config import Config, stage_configs
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.errors import InputError
-from qkzoo.references import resolve
+from qkzoo.references import resolve, with_references
 from qkzoo.zoo import Prune
 
 # An SVM's time grows as samples squared times features. This much takes minutes a fold.
@@ -34,7 +34,7 @@ class BaselineControl:
 
 def twin(config: Config, changes: dict[str, Any]) -> Config:
     """Change a model's arguments, in every stage that has them. Its training stays as it is."""
-    changes, result = json.loads(json.dumps(changes)), deepcopy(config)
+    changes, result = with_references(json.loads(json.dumps(changes)), changes), deepcopy(config)
     stages = zip(result["stages"] or [], stage_configs(config).values(), strict=True)
     own = result["model"]["init_args"]
     own |= {key: value for key, value in changes.items() if key in own}
