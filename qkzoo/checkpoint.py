@@ -4,12 +4,15 @@ import io
 import pickle
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
 
 import torch
+import yaml
 
 from qkzoo.errors import InputError
 
@@ -117,11 +120,17 @@ def _check_imports(path: str | Path, config: dict[str, Any], trust: Sequence[str
         return any(f"{name}.".startswith(f"{module}.") for module in ("qkzoo", *trust))
 
     for name in _imports([config.get(section) for section in REBUILT]):
+        if "#" in name:
+            raise InputError(
+                f"{path} names {name}, which cannot be imported, as a lambda or a closure cannot; "
+                "define the function at the top level of a module or notebook, and train again"
+            )
         if trusted(name):
             try:  # A trusted module's attributes include whatever it has imported.
                 found = resolve_name(name)
+                found = found.func if isinstance(found, partial) else found
                 name = f"{found.__module__}.{found.__name__}"
-            except (ImportError, AttributeError) as error:
+            except (ImportError, AttributeError, ValueError) as error:
                 raise InputError(
                     f"{path} names {name}, which cannot be imported ({error}); "
                     "run from the folder that holds it, or put that on PYTHONPATH"
@@ -144,9 +153,15 @@ def _imports(specs: list[Any]) -> Iterator[str]:
 def _nested_imports(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            if str(key).endswith("class_path"):
+            # A circuit may be given by its import path alone.
+            is_circuit = str(key).rpartition(".")[2] == "circuit" and isinstance(item, str)
+            if str(key).endswith("class_path") or (is_circuit and "." in item):
                 yield str(item)
             yield from _nested_imports(item)
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _nested_imports(item)
+    elif isinstance(value, str) and ":" in value:  # The parser reads such text as a mapping.
+        with suppress(yaml.YAMLError, ValueError):
+            if isinstance(content := yaml.safe_load(value), dict | list):
+                yield from _nested_imports(content)

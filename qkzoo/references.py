@@ -11,6 +11,8 @@ from typing import Any, Self
 
 import cloudpickle
 
+from qkzoo.errors import InputError
+
 
 class Reference(str):
     """An import path that carries its object along, such as a class from a notebook.
@@ -40,7 +42,13 @@ class Reference(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Use cloudpickle, so that the standard pickle can carry a lambda too."""
-        return _unpickled, (str(self), cloudpickle.dumps(self.target))
+        try:
+            return _unpickled, (str(self), cloudpickle.dumps(self.target))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(
+                f"{self} cannot be sent to another process ({error}); "
+                "give its import path in its place, or --workers 1"
+            ) from error
 
 
 def resolve(path: str) -> Any:

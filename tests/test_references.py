@@ -1,10 +1,13 @@
 import json
 import pickle
+import threading
 from copy import deepcopy
 from functools import partial
 
+import pytest
 import torch
 
+from qkzoo.errors import InputError
 from qkzoo.references import Reference, resolve, with_references, without_references
 
 
@@ -56,3 +59,8 @@ def test_a_lambda_survives_copies_pickles_and_text():
     ):
         assert copy == config
         assert resolve(copy["circuit"]["class_path"])(2) == 6
+
+
+def test_a_function_that_no_pickle_can_carry_is_refused_with_the_way_out():
+    with pytest.raises(InputError, match="--workers 1"):
+        pickle.dumps(Reference.to(scaler(threading.Lock())))

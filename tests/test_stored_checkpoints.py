@@ -9,12 +9,16 @@ import torch
 
 from qkzoo import zoo
 
-FOLDER = Path(__file__).parent / "checkpoints" / "format-1"
-EXPECTED = json.loads((FOLDER / "logits.json").read_bytes())
+FOLDER = Path(__file__).parent / "checkpoints"
+EXPECTED = {
+    f"{path.parent.name}/{name}": logits
+    for path in sorted(FOLDER.glob("format-*/logits.json"))
+    for name, logits in json.loads(path.read_bytes()).items()
+}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_format_1_checkpoint_gives_its_logits(name):
+def test_a_stored_checkpoint_gives_its_logits(name):
     Path("old.ckpt").write_bytes(lzma.decompress((FOLDER / f"{name}.ckpt.xz").read_bytes()))
     model = zoo.load("old.ckpt")
     inputs = torch.arange(3.0 * torch.Size(model.input_shape).numel()).square().sin().abs()
@@ -29,4 +33,4 @@ def test_a_format_1_checkpoint_gives_its_logits(name):
 def test_every_model_has_a_stored_checkpoint():
     kinds = (kind for kind in vars(zoo).values() if isinstance(kind, type))
     models = {kind.__name__ for kind in kinds if issubclass(kind, zoo.Classifier)}
-    assert {name.partition("-")[0] for name in EXPECTED} == models - {"Classifier"}
+    assert {Path(name).name.partition("-")[0] for name in EXPECTED} == models - {"Classifier"}

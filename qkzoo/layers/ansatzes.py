@@ -1,4 +1,4 @@
-"""The zoo's circuits. Each takes one input for each wire, and ends every layer with a barrier."""
+"""The zoo's circuits. Each takes one input for each wire. The papers' end layers with barriers."""
 
 from typing import Any
 
@@ -56,6 +56,13 @@ def chain(inputs: Tensor, rotations: Tensor, *, entangle: bool, reupload: bool, 
                 qml.CNOT([wire, wire + 1])
         qml.Barrier(range(wires))
     return [qml.expval(qml.Z(wire)) for wire in range(read)]
+
+
+def example(inputs: Tensor, weights: Tensor) -> Any:
+    """``CircuitClassifier``'s, when it is given no other."""
+    qml.AngleEmbedding(inputs, range(4))
+    qml.StronglyEntanglingLayers(weights, range(4))
+    return [qml.expval(qml.Z(wire)) for wire in range(4)]
 
 
 def _rotate(gates: tuple[Any, ...], angles: Tensor) -> None:

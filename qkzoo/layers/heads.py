@@ -11,22 +11,23 @@ from torch import Tensor, nn
 from qkzoo.errors import InputError
 from qkzoo.kan import KAN
 from qkzoo.layers.mlp import MLP, stand_in
+from qkzoo.layers.own_circuit import OwnCircuit
 from qkzoo.layers.variational import (
     AnsatzName,
+    Controls,
     Init,
     Noise,
-    Twins,
-    circuit_twins,
-    own_circuit,
+    circuit_controls,
     variational_classifier,
     zoo_ansatz,
+    zoo_controls,
 )
 
 HeadSpec = str | dict[str, Any]
 
 _KAN = ("hidden", "grid", "splines")
-_ANSATZ = ("ansatz", "layers", "entangle", "reupload")
-_CIRCUIT = ("wires", *_ANSATZ, "circuit", "init", "classical")
+_ANSATZ = ("ansatz", "layers", "reupload")
+_CIRCUIT = ("wires", *_ANSATZ, "circuit", "entangle", "init", "classical")
 _OPTIONS = {
     "linear": (),
     "mlp": ("hidden",),
@@ -47,8 +48,9 @@ class Head:
         grid: The cells of each spline.
         splines: False replaces the KAN by an MLP of about its size.
         wires: The number of angles that the circuit is given.
-        ansatz, layers, entangle, reupload: One of the zoo's circuits.
+        ansatz, layers, reupload: One of the zoo's circuits.
         circuit: Or your own, as ``{class_path: ..., weight_shapes: ...}``.
+        entangle: False removes every multi-wire gate, and reads all wires.
         init: The circuit's first weights: uniform in [0, 2 pi], normal, or small.
         classical: True replaces the circuit by an MLP of about its size.
     """
@@ -125,7 +127,7 @@ class Head:
                     self.ansatz, self.wires, self.layers, num_classes, self.entangle, self.reupload
                 )
                 if self.circuit is None
-                else own_circuit(self.circuit, self.wires)
+                else _own_circuit(self.circuit).design(self.wires, self.entangle)
             )
             parts["angles"] = Angles()
             parts["classifier"] = variational_classifier(
@@ -155,16 +157,30 @@ def kan_or_mlp(
     return kan if splines else stand_in(kan)
 
 
-def head_twins(spec: HeadSpec) -> Twins:
-    """The controls of a head, for a model that takes it as ``head``."""
-    head, changes = Head.parse(spec), {}
-    if head.has_circuit:
-        entangled = head.entangle and head.wires > 1 and head.circuit is None
-        changes = circuit_twins(head.classical, entangled)
+def head_controls(spec: HeadSpec) -> Controls:
+    """The controls of a head, for a model that takes it as ``head``. It traces a user's circuit."""
+    head = Head.parse(spec)
+    if not head.has_circuit:
+        controls = Controls({}, [])
+    elif head.circuit is not None and head.entangle and not head.classical:
+        controls = circuit_controls(False, _own_circuit(head.circuit).why_no_twin(head.wires))
+    else:
+        controls = zoo_controls(head.classical, head.entangle and head.wires > 1)
+    changes = dict(controls.twins)
     if head.kind.startswith("kan") and head.splines:
         changes["MLP for KAN"] = {"splines": False}
     given = spec if isinstance(spec, Mapping) else {"kind": spec}
-    return {name: {"head": {**given, **change}} for name, change in changes.items()}
+    twins = {name: {"head": {**given, **change}} for name, change in changes.items()}
+    return Controls(twins, controls.missing)
+
+
+def _own_circuit(spec: object) -> OwnCircuit:
+    if not isinstance(spec, Mapping) or set(spec) != {"class_path", "weight_shapes"}:
+        raise InputError(
+            "circuit must be like {class_path: my_module.my_circuit, weight_shapes: "
+            f"{{weights: [2, 4, 3]}}}}, not {spec!r}"
+        )
+    return OwnCircuit(spec["class_path"], spec["weight_shapes"])
 
 
 def _is_count(value: object) -> bool:

@@ -5,7 +5,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
 import torch
@@ -21,7 +20,9 @@ Init = Literal["uniform", "normal", "small"]
 Noise = str | dict[str, Any] | None
 Twins = dict[str, dict[str, Any]]
 
+NO_ENTANGLER = "its circuit has no entangling gate"
 MAX_SIZE = 10_000  # wires x layers; tracing takes a few milliseconds for each
+_TRIAL_SAMPLES = 2
 _INITS: dict[str, Callable[[Tensor], Tensor]] = {
     "uniform": partial(nn.init.uniform_, a=0, b=2 * math.pi),
     "normal": nn.init.normal_,
@@ -37,6 +38,22 @@ class Design:
     weight_shapes: Mapping[str, Any]
     wires: int
     outputs: int | None = None  # None if only running it will tell
+    unit_norm: bool = False  # whether its inputs must have norm 1
+
+
+@dataclass(frozen=True)
+class Controls:
+    """A model's twins, and for each that it lacks the reason: "has no ... twin, as ..."."""
+
+    twins: Twins
+    missing: list[str]
+
+
+class JoinedMeasurements(nn.Module):
+    """Joins the (parts, B, size) that a circuit gives for a tuple, into (B, parts x size)."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.movedim(0, 1).flatten(1)
 
 
 def zoo_ansatz(
@@ -66,25 +83,6 @@ def zoo_ansatz(
     return Design(function, shapes, wires, read)
 
 
-def own_circuit(spec: object, wires: int) -> Design:
-    """Import a user's function, given as ``{class_path: ..., weight_shapes: ...}``."""
-    if not isinstance(spec, Mapping) or set(spec) != {"class_path", "weight_shapes"}:
-        raise InputError(
-            "circuit must be like {class_path: my_module.my_circuit, weight_shapes: "
-            f"{{weights: [2, 4, 3]}}}}, not {spec!r}"
-        )
-    if not isinstance(shapes := spec["weight_shapes"], Mapping):
-        raise InputError(f"circuit.weight_shapes must map names to shapes, not {shapes!r}")
-    try:
-        function = resolve_name(str(spec["class_path"]))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
-            f"circuit.class_path {spec['class_path']} cannot be imported ({error}); "
-            "run from the folder that holds it, or put that on PYTHONPATH"
-        ) from error
-    return Design(function, shapes, wires)
-
-
 def variational_classifier(
     design: Design,
     num_classes: int,
@@ -105,27 +103,47 @@ def variational_classifier(
         shots=shots,
         backend=backend,
     )
-    readout = Readout(design.outputs or _count_outputs(circuit, design.wires), num_classes)
-    head = nn.Sequential(OrderedDict(circuit=circuit, readout=readout))
+    parts = OrderedDict[str, nn.Module](circuit=circuit)
+    if (outputs := design.outputs) is None:
+        values = _trial_outputs(circuit, design)
+        if values.ndim == 3:
+            parts["join"] = JoinedMeasurements()
+        outputs = values.numel() // _TRIAL_SAMPLES
+    parts["readout"] = Readout(outputs, num_classes)
+    head = nn.Sequential(parts)
     if classical:
         return MLP(matched_width([design.wires, num_classes], count_parameters(head)))
     return head
 
 
-def circuit_twins(classical: bool, entangled: bool) -> Twins:
-    """The controls of a circuit, for a model whose arguments are ``classical`` and ``entangle``."""
+def circuit_controls(classical: bool, why_not_unentangled: str | None) -> Controls:
+    """The controls of a circuit, for a model whose arguments are ``classical`` and ``entangle``.
+
+    Args:
+        classical: Whether the model has no circuit, as it is the classical twin itself.
+        why_not_unentangled: Why there is no twin without entanglement; None if there is one.
+    """
     if classical:
-        return {}
-    unentangled = {"no entanglement": {"entangle": False}} if entangled else {}
-    return {"classical head": {"classical": True}, **unentangled}
+        return Controls({}, [])
+    twins: Twins = {"classical head": {"classical": True}}
+    if why_not_unentangled:
+        return Controls(twins, [lacks_unentangled_twin(why_not_unentangled)])
+    return Controls({**twins, "no entanglement": {"entangle": False}}, [])
+
+
+def zoo_controls(classical: bool, entangled: bool) -> Controls:
+    """The controls of one of the zoo's circuits, which can always do without entanglement."""
+    return circuit_controls(classical, None if entangled else NO_ENTANGLER)
+
+
+def lacks_unentangled_twin(reason: str) -> str:
+    return f"has no “no entanglement” twin, as {reason}"
 
 
 @torch.no_grad()
-def _count_outputs(circuit: nn.Module, wires: int) -> int:
-    outputs = circuit(torch.ones(2, wires))
-    if outputs.ndim > 2 or outputs.is_complex():
-        raise InputError(
-            f"the circuit gives {outputs.dtype} {tuple(outputs.shape)} for two samples; "
-            "return one real measurement, or a list (not a tuple) of them"
-        )
-    return int(outputs[0].numel())
+def _trial_outputs(circuit: nn.Module, design: Design) -> Tensor:
+    value = design.wires**-0.5 if design.unit_norm else 1.0
+    outputs: Tensor = circuit(torch.full((_TRIAL_SAMPLES, design.wires), value))
+    if outputs.is_complex():
+        raise InputError("the circuit gives complex numbers; return expval, var or probs")
+    return outputs

@@ -1,6 +1,7 @@
 """The models: one small class for each architecture, on one ``Classifier`` base."""
 
 from qkzoo.zoo.backbone import BackboneClassifier
+from qkzoo.zoo.circuit import CircuitClassifier
 from qkzoo.zoo.classifier import Classifier
 from qkzoo.zoo.cnn import CKAN, CNN
 from qkzoo.zoo.cnn_kan import CNNKAN
@@ -23,6 +24,7 @@ __all__ = [
     "QCNN",
     "QKAN",
     "BackboneClassifier",
+    "CircuitClassifier",
     "Classifier",
     "HNNQCn",
     "KANClassifier",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from qkzoo.layers.backbones import Backbones
-from qkzoo.layers.heads import Head, HeadSpec, head_twins
+from qkzoo.layers.heads import Head, HeadSpec, head_controls
 from qkzoo.layers.preprocessing import Standardize
 from qkzoo.layers.variational import Noise, Twins
 from qkzoo.zoo.classifier import Classifier
@@ -43,11 +43,14 @@ class BackboneClassifier(Classifier):
         self.head = plan.build(self.backbones.num_features, num_classes, noise, shots, backend)
         if freeze:
             self.freeze_part("backbones")
-        self._twins = head_twins(head)
+        self._head_spec = head
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.backbones(self.standardize(images).unsqueeze(1)))
         return logits
 
     def twins(self) -> Twins:
-        return self._twins
+        return head_controls(self._head_spec).twins
+
+    def missing_twins(self) -> list[str]:
+        return head_controls(self._head_spec).missing

@@ -11,9 +11,9 @@ from qkzoo.layers.variational import (
     Init,
     Noise,
     Twins,
-    circuit_twins,
     variational_classifier,
     zoo_ansatz,
+    zoo_controls,
 )
 from qkzoo.zoo.classifier import Classifier
 
@@ -58,7 +58,7 @@ class ComponentCircuit(Classifier, ABC):
         self.head = variational_classifier(
             design, num_classes, init, noise, shots, backend, classical
         )
-        self._twins = circuit_twins(classical, entangle and wires > 1)
+        self._controls = zoo_controls(classical, entangle and wires > 1)
 
     @property
     @abstractmethod
@@ -70,4 +70,7 @@ class ComponentCircuit(Classifier, ABC):
         return logits
 
     def twins(self) -> Twins:
-        return self._twins
+        return self._controls.twins
+
+    def missing_twins(self) -> list[str]:
+        return self._controls.missing

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from qkzoo.errors import InputError
 from qkzoo.layers.backbones import Backbones
 from qkzoo.layers.filters import RandomFilters
-from qkzoo.layers.heads import Head, HeadSpec, head_twins
+from qkzoo.layers.heads import Head, HeadSpec, head_controls
 from qkzoo.layers.preprocessing import Standardize
-from qkzoo.layers.variational import Noise, Twins
+from qkzoo.layers.variational import Noise, Twins, lacks_unentangled_twin
 from qkzoo.quantum import Quanvolution
 from qkzoo.zoo.classifier import Classifier
 
@@ -77,7 +77,7 @@ class HNNQCn(Classifier):
         self.head = plan.build(self.backbones.num_features, num_classes, noise, shots, backend)
         if freeze:
             self.freeze_part("backbones")
-        self._twins = head_twins(head)
+        self._head_spec = head
 
     def forward(self, images: Tensor) -> Tensor:
         views = torch.cat([view(images) for view in self.views], 1)  # (B, n, C, H, W)
@@ -85,10 +85,20 @@ class HNNQCn(Classifier):
         return logits
 
     def twins(self) -> Twins:
-        if not any(isinstance(view, Quanvolution) for view in self.views):
-            return self._twins
+        of_head = head_controls(self._head_spec).twins
+        if not self._has_quanvolution():
+            return of_head
         return {
             "original image": {"channels": [ORIGINAL] * self.backbones.count},
             "random filters": {"random_filters": True},
-            **self._twins,
+            **of_head,
         }
+
+    def missing_twins(self) -> list[str]:
+        if Head.parse(self._head_spec).has_circuit or not self._has_quanvolution():
+            return head_controls(self._head_spec).missing
+        reason = "its circuits are random filters, for which classical ones are the control"
+        return [lacks_unentangled_twin(reason)]
+
+    def _has_quanvolution(self) -> bool:
+        return any(isinstance(view, Quanvolution) for view in self.views)

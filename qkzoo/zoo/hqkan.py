@@ -12,9 +12,9 @@ from qkzoo.layers.variational import (
     Init,
     Noise,
     Twins,
-    circuit_twins,
     variational_classifier,
     zoo_ansatz,
+    zoo_controls,
 )
 from qkzoo.zoo.classifier import Classifier
 
@@ -73,8 +73,8 @@ class HQKAN(Classifier):
         self.pretrain = pretrain
         if pretrain:
             self.freeze_part("head")
-        self._twins = circuit_twins(classical, entangle and wires > 1)
-        self._twins |= {"MLP for KAN": {"splines": False}} if splines else {}
+        self.splines = splines
+        self._controls = zoo_controls(classical, entangle and wires > 1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         angles = self.encoder(self.features(inputs))  # (B, wires)
@@ -87,7 +87,10 @@ class HQKAN(Classifier):
         return nn.functional.nll_loss(self(inputs), labels, self.class_weights)  # the mean error
 
     def twins(self) -> Twins:
-        return self._twins
+        return self._controls.twins | ({"MLP for KAN": {"splines": False}} if self.splines else {})
+
+    def missing_twins(self) -> list[str]:
+        return self._controls.missing
 
     def _errors(self, angles: Tensor) -> Tensor:
         """Return the mean squared error from each class's code, (B, classes)."""

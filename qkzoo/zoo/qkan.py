@@ -15,7 +15,7 @@ from qkzoo.layers.preprocessing.squash import Squash
 from qkzoo.layers.qkan.circuits import Gates, Tree, Wide
 from qkzoo.layers.qkan.graph import Graph
 from qkzoo.layers.qkan.warm_start import WarmStart
-from qkzoo.layers.variational import Noise, Twins, circuit_twins
+from qkzoo.layers.variational import Noise, Twins, zoo_controls
 from qkzoo.zoo.classifier import Classifier
 
 Layout = Literal["tree", "wide"]
@@ -79,6 +79,7 @@ class QKAN(Classifier):
             raise InputError(f"components must be at least 1, not {components}")
         self.layout, self.warm_start = layout, warm_start
         self.entangle, self.classical = entangle, classical
+        self._controls = zoo_controls(classical, layout == "tree" and entangle)
         encoding: Literal["sine", "arccos"] = "sine" if "sine" in warm_start else "arccos"
         self.gates = Gates(degree, encoding, backend, noise, shots)
         features = math.prod(input_shape)
@@ -113,7 +114,10 @@ class QKAN(Classifier):
         return logits
 
     def twins(self) -> Twins:
-        return circuit_twins(self.classical, self.layout == "tree" and self.entangle)
+        return self._controls.twins
+
+    def missing_twins(self) -> list[str]:
+        return self._controls.missing
 
     def features_used(self) -> Features:
         if self.reduce:

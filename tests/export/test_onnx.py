@@ -22,6 +22,7 @@ OPTIONS = {
         "head": {"kind": "quantum", "wires": 2, "layers": 1, "init": "uniform"},
         "shots": 10,
     },
+    zoo.CircuitClassifier: {"features": 2, "entangle": False},
     zoo.CKAN: {"channels": [2], "hidden": []},
     zoo.CNN: {"channels": [2]},
     zoo.CNNKAN: {"channels": [2], "num_features": 4, "hidden": []},

@@ -3,7 +3,7 @@ import torch
 
 from qkzoo.layers.codes import class_codes
 from qkzoo.layers.filters import RandomFilters
-from qkzoo.layers.heads import Head, head_twins
+from qkzoo.layers.heads import Head, head_controls
 from qkzoo.layers.mlp import count_parameters
 from qkzoo.layers.readout import Readout
 from qkzoo.quantum import Quanvolution
@@ -39,12 +39,12 @@ def test_each_head_learns_and_has_twins_of_its_size(kind, parts, twins):
         optimizer.step()
     assert head.eval()(features).argmax(1).equal(labels)
     assert kinds_in(head) == parts
-    assert list(head_twins(kind)) == twins
-    for name, change in head_twins(kind).items():
+    assert list(head_controls(kind).twins) == twins
+    for name, change in head_controls(kind).twins.items():
         twin = Head.parse(change["head"]).build(12, 3)
         assert count_parameters(twin) == pytest.approx(count_parameters(head), rel=0.05)
         assert ("MLP" in kinds_in(twin)) == (name != "no entanglement")
-        assert name not in head_twins(change["head"])
+        assert name not in head_controls(change["head"]).twins
 
 
 @pytest.mark.parametrize(("init", "spread"), [("uniform", 1.81), ("normal", 1), ("small", 0.1)])

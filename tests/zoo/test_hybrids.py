@@ -197,4 +197,4 @@ def test_a_users_circuit_is_a_head_and_its_checkpoint_needs_trust(qkzoo, tiny, m
     assert qkzoo.metrics("again")["test"] == qkzoo.metrics("run")["test"]
     model = load("run/best.ckpt", trust=["own_head"])
     assert model.head.classifier.readout.in_features == 4
-    assert list(model.twins()) == ["classical head"]
+    assert list(model.twins()) == ["classical head", "no entanglement"]

@@ -74,7 +74,7 @@ def test_a_checkpoint_from_a_plain_trainer_restores_the_model(model, images, cal
     trainer.save_checkpoint("model.ckpt")
 
     assert model.metrics.samples == 48
-    assert torch.load("model.ckpt", weights_only=True)["qkzoo"]["format"] == 1
+    assert torch.load("model.ckpt", weights_only=True)["qkzoo"]["format"] == 2
     restored = zoo.load("model.ckpt")
     assert not restored.training
     assert spread(logits) > LEAST_SPREAD

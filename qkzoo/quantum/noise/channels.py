@@ -47,7 +47,7 @@ def with_noise(operations: list[Any], wires: list[Any], noise: Noise) -> list[An
 
     run = _on_device(noise.device, qubits_of(wires)) if noise.device else lambda op: [op]
     result: list[Any] = []
-    for layer, complete in _layers(list(expanded(operations))):
+    for layer, complete in split_layers(list(expanded(operations))):
         for op in layer:
             result += run(op)
             if not isinstance(op, _NOT_GATES):
@@ -70,7 +70,7 @@ def readout_errors(wires: list[Any], noise: Noise) -> list[tuple[float, float]]:
     return [device.readout(qubit) if device else (0, 0) for qubit in qubits_of(wires).values()]
 
 
-def _layers(operations: list[Any]) -> Iterator[tuple[list[Any], bool]]:
+def split_layers(operations: list[Any]) -> Iterator[tuple[list[Any], bool]]:
     """Cut at each Barrier. Without any, cut after each entangling stretch and at the end."""
     marked = any(isinstance(op, qml.Barrier) for op in operations)
     layer: list[Any] = []
