@@ -1,7 +1,6 @@
 """pykan's attribution: importance flows back from the outputs, in step with each edge's spread."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,9 +8,7 @@ from torch import Tensor
 from qkzoo.errors import InputError
 from qkzoo.kan.edges import batch_std
 from qkzoo.kan.layer import KANLayer
-
-if TYPE_CHECKING:
-    from qkzoo.kan.network import KAN
+from qkzoo.kan.structure import Structure
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Attribution:
 
 
 @torch.no_grad()
-def attribute(kan: "KAN", x: Tensor) -> Attribution:
+def attribute(kan: Structure, x: Tensor) -> Attribution:
     """Score the parts of ``kan`` over the samples x."""
     shares = [_shares(*pair) for pair in zip(kan.layers, kan.layer_inputs(x), strict=True)]
     nodes = [shares[-1].new_full((kan.out_features,), 1 / kan.out_features)]

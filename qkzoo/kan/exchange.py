@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,30 +12,29 @@ from torch import nn
 from qkzoo.errors import InputError
 from qkzoo.kan.functions import FUNCTIONS
 from qkzoo.kan.layer import KANLayer, SymbolicEdge
-
-if TYPE_CHECKING:
-    from qkzoo.kan.network import KAN
+from qkzoo.kan.structure import Structure
 
 _OUR_NAMES = {"x^0.5": "sqrt", "1/x^0.5": "1/sqrt(x)", "x^1.5": "sqrt(x)^3"}
 _THEIR_NAMES = {"sqrt(x)^3": "x^1.5"}
 
 
-@torch.no_grad()
-def from_pykan(cls: type["KAN"], model: Any) -> "KAN":
-    """Do ``KAN.from_pykan``. pykan's node and subnode scales are folded into the edges."""
+def arguments_of(model: Any) -> dict[str, Any]:
+    """Return the arguments that build a ``KAN`` of a pykan model's shape."""
     if not isinstance(getattr(model, "act_fun", None), nn.ModuleList):
         raise InputError(f"model must be a pykan KAN, got {type(model).__name__}")
     if not all(isinstance(layer.base_fun, nn.SiLU) for layer in model.act_fun):
         raise InputError(f"the model's base_fun must be 'silu', got {model.base_fun_name!r}")
-    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        kan = cls(
-            [[int(count) for count in level] for level in model.width],
-            grid=[layer.coef.shape[2] - layer.k for layer in model.act_fun],
-            k=[layer.k for layer in model.act_fun],
-            mult_arity=model.mult_arity,
-        )
-    kan.to(model.act_fun[0].coef)
+    return {
+        "width": [[int(count) for count in level] for level in model.width],
+        "grid": [layer.coef.shape[2] - layer.k for layer in model.act_fun],
+        "k": [layer.k for layer in model.act_fun],
+        "mult_arity": model.mult_arity,
+    }
 
+
+@torch.no_grad()
+def copy_from_pykan(kan: Structure, model: Any) -> None:
+    """Fill a KAN of the same shape. pykan's node and subnode scales are folded into the edges."""
     columns = model.input_id.long().cpu()
     kan.columns, order = columns.sort()
     kan.in_features = int(columns.max()) + 1
@@ -61,7 +60,6 @@ def from_pykan(cls: type["KAN"], model: Any) -> "KAN":
         if model.symbolic_enabled:
             layer.set_symbolic_edges(_symbolic_edges(model.symbolic_fun[index], scale.tolist()))
     kan.layers[0].keep(order, torch.arange(kan.layers[0].out_features))
-    return kan
 
 
 def _symbolic_edges(theirs: Any, scale: list[float]) -> Iterator[SymbolicEdge]:
@@ -75,7 +73,7 @@ def _symbolic_edges(theirs: Any, scale: list[float]) -> Iterator[SymbolicEdge]:
 
 
 @torch.no_grad()
-def to_pykan(kan: "KAN") -> Any:
+def to_pykan(kan: Structure) -> Any:
     """Do ``KAN.to_pykan``."""
     if (basis := kan.layers[0].basis) != "bspline":
         raise InputError(f"pykan has only B-splines, and this model's basis is {basis!r}")

@@ -181,7 +181,10 @@ class KAN(nn.Module):
     @classmethod
     def from_pykan(cls, model: Any) -> "KAN":
         """Copy a pykan model, with its grids, masks, symbolic edges and pruned inputs."""
-        return exchange.from_pykan(cls, model)
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            kan = cls(**exchange.arguments_of(model))
+        exchange.copy_from_pykan(kan.to(model.act_fun[0].coef), model)
+        return kan
 
     def to_pykan(self) -> Any:
         """Copy this model into a pykan one, which writes no files."""

@@ -1,25 +1,22 @@
 """Removes the inputs, nodes and edges that attribution finds weak."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from qkzoo.errors import InputError
-from qkzoo.kan.attribution import Attribution
+from qkzoo.kan.attribution import Attribution, attribute
 from qkzoo.kan.checks import number_between, whole_number
-
-if TYPE_CHECKING:
-    from qkzoo.kan.network import KAN
+from qkzoo.kan.structure import Structure
 
 
 @torch.no_grad()
 def prune(
-    kan: "KAN", x: Tensor, inputs: float, nodes: float, edges: float, caps: Sequence[int | None]
+    kan: Structure, x: Tensor, inputs: float, nodes: float, edges: float, caps: Sequence[int | None]
 ) -> None:
     """Do ``KAN.prune``. A refusal leaves the model as it was."""
-    scores = kan.attribute(x)
+    scores = attribute(kan, x)
     strong = [_above("inputs", inputs, scores.nodes[0], "every input")]
     for level, level_scores in enumerate(scores.nodes[1:-1], 1):
         strong.append(_above("nodes", nodes, level_scores, f"every node of level {level}"))
@@ -67,7 +64,7 @@ def _above(name: str, threshold: float, scores: Tensor, what: str) -> Tensor:
 
 
 def _connect(
-    kan: "KAN", node: int, scores: Attribution, kept: list[Tensor], reached: list[Tensor]
+    kan: Structure, node: int, scores: Attribution, kept: list[Tensor], reached: list[Tensor]
 ) -> None:
     """Restore the strongest edges back from an output, until they meet a reached node."""
     for index in reversed(range(len(kept))):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -12,10 +11,8 @@ from qkzoo.errors import InputError
 from qkzoo.kan.checks import number_between
 from qkzoo.kan.functions import FUNCTIONS, check_function
 from qkzoo.kan.layer import KANLayer, SymbolicEdge
+from qkzoo.kan.structure import Structure
 from qkzoo.kan.symbolic.curve_fit import fit_curves
-
-if TYPE_CHECKING:
-    from qkzoo.kan.network import KAN
 
 _CHUNK = 128  # Edges that are fitted at a time.
 
@@ -34,7 +31,7 @@ class EdgeFit:
 
 @torch.no_grad()
 def fit_symbolic(
-    kan: "KAN",
+    kan: Structure,
     x: Tensor,
     functions: Sequence[str] | None,
     min_r2: float,
@@ -73,7 +70,7 @@ def fit_symbolic(
     return fits
 
 
-def _chosen(kan: "KAN", edges: Iterable[tuple[int, int, int]] | None) -> list[Tensor]:
+def _chosen(kan: Structure, edges: Iterable[tuple[int, int, int]] | None) -> list[Tensor]:
     if edges is None:
         return [layer.mask.cpu() != 0 for layer in kan.layers]
     live = [layer.live.cpu() for layer in kan.layers]

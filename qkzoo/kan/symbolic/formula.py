@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,9 +13,7 @@ from qkzoo.kan.checks import whole_number
 from qkzoo.kan.functions import FUNCTIONS, clip
 from qkzoo.kan.grids import cell_points
 from qkzoo.kan.layer import KANLayer
-
-if TYPE_CHECKING:
-    from qkzoo.kan.network import KAN
+from qkzoo.kan.structure import Structure
 
 Expr = Any  # SymPy takes a while to import, so it is imported on use.
 
@@ -49,7 +47,7 @@ class Formula:
 
     @classmethod
     def of(
-        cls, kan: "KAN", names: Sequence[str] | None, mean: Tensor | None, std: Tensor | None
+        cls, kan: Structure, names: Sequence[str] | None, mean: Tensor | None, std: Tensor | None
     ) -> "Formula":
         """Do ``KAN.formula``."""
         import sympy
