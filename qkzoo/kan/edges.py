@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-class Weights(NamedTuple):
+class EdgeWeights(NamedTuple):
     """A layer's tensors. Edge (i, o) is mask (scale_base silu(x) + scale_spline coef . basis)."""
 
     coef: Tensor  # (inputs, terms, outputs)
@@ -33,12 +33,12 @@ def features(x: Tensor, basis: Tensor) -> Tensor:
     return torch.cat([basis, F.silu(x).unsqueeze(-1)], -1)
 
 
-def sum_edges(x: Tensor, basis: Tensor, weights: Weights) -> Tensor:
+def sum_edges(x: Tensor, basis: Tensor, weights: EdgeWeights) -> Tensor:
     """Return the outputs for x, (batch, inputs), which has these basis values."""
     return torch.addmm(weights.bias, features(x, basis).flatten(1), weights.folded().flatten(0, 1))
 
 
-def edge_moments(x: Tensor, basis: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+def edge_moments(x: Tensor, basis: Tensor, weights: EdgeWeights) -> tuple[Tensor, Tensor]:
     """Return each edge's mean and standard deviation over the batch, each (inputs, outputs).
 
     They follow from the mean and covariance of each input's features, so no (batch, inputs,

@@ -11,7 +11,7 @@ from qkzoo.errors import InputError
 from qkzoo.kan import grids
 from qkzoo.kan.bases import bspline, chebyshev, sine
 from qkzoo.kan.checks import check_features, interval, number_between, sample_rows, whole_number
-from qkzoo.kan.edges import Weights, batch_std, edge_moments, features, full_precision
+from qkzoo.kan.edges import EdgeWeights, batch_std, edge_moments, features, full_precision
 from qkzoo.kan.functions import SymbolicEdges
 from qkzoo.kan.kernels.fused import can_fuse, fused_edge_moments, fused_outputs
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
@@ -23,7 +23,7 @@ _MOST_GRID = 2_000  # Moving the knots solves a dense system of this size for ea
 _MOST_DEGREE = 100
 _MOST_COEFFICIENTS = 1 << 30  # 4 GiB
 _CHUNK = 1 << 20  # Edge outputs worked out at a time.
-_NAMES = ("knots", *Weights._fields)
+_NAMES = ("knots", *EdgeWeights._fields)
 
 
 @dataclass(frozen=True)
@@ -294,20 +294,20 @@ class KANLayer(nn.Module):
                 sums = sums.index_add(0, ends, group(columns))
         return sums
 
-    def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, Weights]:
+    def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, EdgeWeights]:
         """Check x, and bring it, the knots and the weights to one dtype of at least 32 bits."""
         try:  # Module.__getattr__ would take a tenth of a small layer's time.
             held = {**self._parameters, **self._buffers}
             knots, *tensors = cast("list[Tensor]", [held[name] for name in _NAMES])
         except KeyError:  # torch.nn.utils has made one of them a computed attribute.
             knots, *tensors = (getattr(self, name) for name in _NAMES)
-        weights = Weights(*tensors)
+        weights = EdgeWeights(*tensors)
         check_features(x, weights.coef.shape[0])
         given, stored = x.dtype, weights.coef.dtype
         dtype = torch.float64 if torch.float64 in (given, stored) else torch.float32
         if given == stored == dtype:
             return x, knots, weights
-        return x.to(dtype), knots.to(dtype), Weights(*(w.to(dtype) for w in weights))
+        return x.to(dtype), knots.to(dtype), EdgeWeights(*(w.to(dtype) for w in weights))
 
     def _basis(self, x: Tensor, knots: Tensor) -> Tensor:
         if self.basis == "bspline":

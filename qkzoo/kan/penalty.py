@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from torch import Tensor
 
 from qkzoo.kan.checks import number_between
-from qkzoo.kan.edges import Weights, batch_std, edge_moments, sum_edges
+from qkzoo.kan.edges import EdgeWeights, batch_std, edge_moments, sum_edges
 
 FLOOR = 0.1  # pykan adds this to an input's standard deviation,
 EPSILON = 1e-4  # and this to a share before taking its logarithm.
@@ -40,7 +40,7 @@ class Penalty:
         return self.l1 > 0 or self.entropy > 0
 
 
-def layer_penalty(penalty: Penalty, x: Tensor, basis: Tensor, weights: Weights) -> Tensor:
+def layer_penalty(penalty: Penalty, x: Tensor, basis: Tensor, weights: EdgeWeights) -> Tensor:
     """Return a layer's penalty for the input x, (batch, inputs), which has these basis values."""
     coef = weights.coef
     norms = penalty.coef * coef.abs().sum() + penalty.coef_diff * coef.diff(dim=1).abs().sum()
@@ -55,7 +55,7 @@ def layer_penalty(penalty: Penalty, x: Tensor, basis: Tensor, weights: Weights) 
 
 
 def outputs_and_penalty(
-    x: Tensor, basis: Tensor, weights: Weights, penalty: Penalty | None
+    x: Tensor, basis: Tensor, weights: EdgeWeights, penalty: Penalty | None
 ) -> tuple[Tensor, ...]:
     """Return a layer's outputs, then its penalty if there is one. The CPU kernels do the same."""
     y = sum_edges(x, basis, weights)

@@ -122,16 +122,16 @@ class Head:
             parts["norm"] = nn.LayerNorm(features, elementwise_affine=False)
         parts["dense"] = self._dense(features, self.wires if self.has_circuit else num_classes)
         if self.has_circuit:
-            design = (
+            ansatz = (
                 zoo_ansatz(
                     self.ansatz, self.wires, self.layers, num_classes, self.entangle, self.reupload
                 )
                 if self.circuit is None
-                else _own_circuit(self.circuit).design(self.wires, self.entangle)
+                else _own_circuit(self.circuit).ansatz(self.wires, self.entangle)
             )
             parts["angles"] = Angles()
             parts["classifier"] = variational_classifier(
-                design, num_classes, self.init, noise, shots, backend, self.classical
+                ansatz, num_classes, self.init, noise, shots, backend, self.classical
             )
         return nn.Sequential(parts) if len(parts) > 1 else parts["dense"]
 

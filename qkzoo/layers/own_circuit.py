@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from torch import nn
 
 from qkzoo.errors import InputError
-from qkzoo.layers.variational import NO_ENTANGLER, Design
+from qkzoo.layers.variational import NO_ENTANGLER, Ansatz
 from qkzoo.quantum import QuantumLayer
 from qkzoo.references import resolve
 
@@ -53,7 +53,7 @@ class OwnCircuit:
             return find_encoding(self._layer, available)
         return encoding_at(self._layer, length)
 
-    def design(self, length: int, entangle: bool = True, unit_norm: bool = False) -> Design:
+    def ansatz(self, length: int, entangle: bool = True, unit_norm: bool = False) -> Ansatz:
         """Return the circuit on this many inputs or, without ``entangle``, its twin."""
         from qkzoo.quantum.unentangled import unentangled, why_unfair
 
@@ -62,7 +62,7 @@ class OwnCircuit:
             if reason := why_unfair(self._layer, length):
                 raise InputError(f"this model cannot have entangle: false, as {reason}")
             function = unentangled(function)
-        return Design(function, self._weight_shapes, length, unit_norm=unit_norm)
+        return Ansatz(function, self._weight_shapes, length, unit_norm=unit_norm)
 
     def why_no_twin(self, length: int) -> str | None:
         """Say why it has no twin without entanglement, or return None if it has one."""

@@ -31,7 +31,7 @@ _INITS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 @dataclass(frozen=True)
-class Design:
+class Ansatz:
     """A quantum function of ``wires`` inputs, before it has weights."""
 
     function: Callable[..., Any]
@@ -63,7 +63,7 @@ def zoo_ansatz(
     num_classes: int,
     entangle: bool = True,
     reupload: bool = False,
-) -> Design:
+) -> Ansatz:
     """Two classes are read from wire 0 alone, if every input can reach it; else all wires are."""
     from qkzoo.layers import ansatzes
 
@@ -80,11 +80,11 @@ def zoo_ansatz(
     if name == "ising" and entangle:
         shapes["couplings"] = (layers, wires - 1)
     function = partial(getattr(ansatzes, name), entangle=entangle, reupload=reupload, read=read)
-    return Design(function, shapes, wires, read)
+    return Ansatz(function, shapes, wires, read)
 
 
 def variational_classifier(
-    design: Design,
+    ansatz: Ansatz,
     num_classes: int,
     init: Init = "uniform",
     noise: Noise = None,
@@ -96,23 +96,23 @@ def variational_classifier(
     if init not in _INITS:
         raise InputError(f"init must be one of {', '.join(_INITS)}, not {init!r}")
     circuit = QuantumLayer(
-        design.function,
-        design.weight_shapes,
+        ansatz.function,
+        ansatz.weight_shapes,
         _INITS[init],
         noise=noise,
         shots=shots,
         backend=backend,
     )
     parts = OrderedDict[str, nn.Module](circuit=circuit)
-    if (outputs := design.outputs) is None:
-        values = _trial_outputs(circuit, design)
+    if (outputs := ansatz.outputs) is None:
+        values = _trial_outputs(circuit, ansatz)
         if values.ndim == 3:
             parts["join"] = JoinedMeasurements()
         outputs = values.numel() // _TRIAL_SAMPLES
     parts["readout"] = Readout(outputs, num_classes)
     head = nn.Sequential(parts)
     if classical:
-        return MLP(matched_width([design.wires, num_classes], count_parameters(head)))
+        return MLP(matched_width([ansatz.wires, num_classes], count_parameters(head)))
     return head
 
 
@@ -141,9 +141,9 @@ def lacks_unentangled_twin(reason: str) -> str:
 
 
 @torch.no_grad()
-def _trial_outputs(circuit: nn.Module, design: Design) -> Tensor:
-    value = design.wires**-0.5 if design.unit_norm else 1.0
-    outputs: Tensor = circuit(torch.full((_TRIAL_SAMPLES, design.wires), value))
+def _trial_outputs(circuit: nn.Module, ansatz: Ansatz) -> Tensor:
+    value = ansatz.wires**-0.5 if ansatz.unit_norm else 1.0
+    outputs: Tensor = circuit(torch.full((_TRIAL_SAMPLES, ansatz.wires), value))
     if outputs.is_complex():
         raise InputError("the circuit gives complex numbers; return expval, var or probs")
     return outputs

@@ -79,7 +79,7 @@ class Compiled:
         raw = engine(batched, shared, start, self.portable or recording or not inputs.is_cpu)
         if trace.mixed is not None:
             raw = torch.lerp(raw, trace.mixed.like(raw), self.dropout)
-        return trace.readout(raw, shots, *coefficients), trace.layout
+        return trace.postprocessing(raw, shots, *coefficients), trace.layout
 
 
 def _check(conditions: Sequence[Tensor], messages: Sequence[str]) -> None:

@@ -11,8 +11,8 @@ from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.compiler.batching import broadcasts
 from qkzoo.quantum.compiler.measurements import read_measurements
+from qkzoo.quantum.compiler.postprocessing import Postprocessing
 from qkzoo.quantum.compiler.randomness import Generator, Position
-from qkzoo.quantum.compiler.readout import Readout
 from qkzoo.quantum.compiler.source import Layout, Source, is_ideal, total_shots
 from qkzoo.quantum.compiler.tracing import Signature
 from qkzoo.quantum.memory import CPU, require_memory, states
@@ -146,40 +146,46 @@ class OnDevice:
             )
         try:
             numbers = {label: number for number, label in enumerate(labels)}
-            readout, rotations = read_measurements(tapes[0], numbers, shots is not None)
-            if readout.has_spectra:
+            postprocessing, rotations = read_measurements(tapes[0], numbers, shots is not None)
+            if postprocessing.has_spectra:
                 raise UncompilableError("takes the variance of a sum from a device's shots")
         except UncompilableError as error:
             raise InputError(
                 f"noise.device and noise.dropout cannot serve a circuit that {error}"
             ) from None
         errors = readout_errors(labels, self.noise)
-        measurements = _misread(readout, labels, errors)
+        measurements = _misread(postprocessing, labels, errors)
         tapes = [
             t.copy(operations=t.operations + rotations, measurements=measurements) for t in tapes
         ]
         raw, _ = self._execute(tapes, rows, device, shots)
-        words, *marginals = raw.split(readout.parts, dim=1)
-        for number, wires in enumerate(readout.marginals):
+        words, *marginals = raw.split(postprocessing.parts, dim=1)
+        for number, wires in enumerate(postprocessing.marginals):
             for up, down in (errors[wire] for wire in wires):
                 confusion = raw.new_tensor([[1 - up, up], [down, 1 - down]])
                 marginals[number] = (
                     marginals[number].unflatten(1, (2, -1)).mT @ confusion
                 ).flatten(1)
-        mixed = raw.new_tensor(readout.of_noise(errors))
+        mixed = raw.new_tensor(postprocessing.of_noise(errors))
         raw = torch.lerp(torch.cat([words, *marginals], 1), mixed, self.noise.dropout)
-        return readout(raw), readout.sizes
+        return postprocessing(raw), postprocessing.sizes
 
 
-def _misread(readout: Readout, labels: list[Any], errors: list[tuple[float, float]]) -> list[Any]:
+def _misread(
+    postprocessing: Postprocessing, labels: list[Any], errors: list[tuple[float, float]]
+) -> list[Any]:
     def factor(wire: int, letter: int) -> Any:
         (up, down), pauli = errors[wire], _PAULIS[letter]([labels[wire]])
         return (
             (1 - up - down) * pauli + (down - up) * qml.I([labels[wire]]) if up or down else pauli
         )
 
-    words = [qml.expval(qml.prod(*(factor(*item) for item in word))) for word in readout.words]
-    return words + [qml.probs([labels[wire] for wire in wires]) for wires in readout.marginals]
+    words = [
+        qml.expval(qml.prod(*(factor(*item) for item in word))) for word in postprocessing.words
+    ]
+    return words + [
+        qml.probs([labels[wire] for wire in wires]) for wires in postprocessing.marginals
+    ]
 
 
 def check_backend(backend: Any) -> None:

@@ -94,9 +94,9 @@ class CircuitClassifier(Classifier):
         if scaling == "auto":
             scaling = "amplitudes" if encoding.amplitude_wires else "angles"
         self.inputs = CircuitInputs(input_shape, self.features, scaling)
-        design = self._circuit.design(self.features, entangle, bool(encoding.amplitude_wires))
+        ansatz = self._circuit.ansatz(self.features, entangle, bool(encoding.amplitude_wires))
         self.head = variational_classifier(
-            design, num_classes, init, noise, shots, backend, classical
+            ansatz, num_classes, init, noise, shots, backend, classical
         )
         self.entangle, self.classical = entangle, classical
 

@@ -11,7 +11,7 @@ from qkzoo._native.eager import is_plain
 from qkzoo._native.simd import WIDTH
 from qkzoo.errors import InputError
 from qkzoo.kan.bases import bspline
-from qkzoo.kan.edges import Weights, full_precision
+from qkzoo.kan.edges import EdgeWeights, full_precision
 from qkzoo.kan.kernels import penalty as penalty_kernels
 from qkzoo.kan.kernels import splines as kernels
 from qkzoo.kan.penalty import Penalty, outputs_and_penalty
@@ -26,14 +26,14 @@ def can_fuse(x: Tensor, knots: Tensor, k: int) -> bool:
 
 
 @torch.no_grad()
-def fused_edge_moments(x: Tensor, knots: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+def fused_edge_moments(x: Tensor, knots: Tensor, weights: EdgeWeights) -> tuple[Tensor, Tensor]:
     """``edge_moments`` of ``bspline``, without gradients."""
     _, mean, std = _Call((x, knots, *weights)).forward(measure=True)
     return torch.from_numpy(mean[:, : std.shape[1]]), torch.from_numpy(std)
 
 
 class FusedSplines(torch.autograd.Function):
-    """``outputs_and_penalty`` of ``bspline``, for x, the knots and the ``Weights``.
+    """``outputs_and_penalty`` of ``bspline``, for x, the knots and the ``EdgeWeights``.
 
     The backward pass evaluates the basis again, so x is all that is kept of a batch.
     """
@@ -122,7 +122,7 @@ def _differentiable_backward(
     k = knots.shape[1] - weights[0].shape[1] - 1
 
     def definition(x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
-        return outputs_and_penalty(x, bspline(x, knots, k), Weights(*weights), penalty)
+        return outputs_and_penalty(x, bspline(x, knots, k), EdgeWeights(*weights), penalty)
 
     with full_precision(x):
         grad_x, *grad_weights = torch.func.vjp(definition, x, *weights)[1](grads)

@@ -17,7 +17,7 @@ from qkzoo.layers.backbones.matmul import LANES, multiply, workspace
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients
 from qkzoo.layers.backbones.transposition import transpose
-from qkzoo.layers.backbones.windows import Sweep, bands
+from qkzoo.layers.backbones.windows import Footprint, bands
 
 Plan = tuple[Array, Array, int]  # ``bands``' runs and bounds, and their width
 
@@ -29,10 +29,10 @@ BLOCK_ROWS = 6, 256  # of patches in one task of the backward pass: least worth 
 @dataclass(frozen=True)
 class DenseConvolution:
     groups: int
-    sweep: Sweep
+    footprint: Footprint
 
     def forward(self, x: Array, weight: Array) -> Array:
-        y = empty(len(weight), *self.sweep.output_size, x.shape[3])
+        y = empty(len(weight), *self.footprint.output_size, x.shape[3])
         w = self._filters(weight)
         threads = torch.get_num_threads()
         share = min(y[0].size, self.groups * y[0].size // threads + 1)
@@ -41,7 +41,7 @@ class DenseConvolution:
         return y
 
     def backward(self, needed: tuple[bool, ...], dy: Array, x: Array, weight: Array) -> Gradients:
-        outputs, rows = len(weight) // self.groups, weight.shape[1] * len(self.sweep.taps)
+        outputs, rows = len(weight) // self.groups, weight.shape[1] * len(self.footprint.taps)
         plan = self._plan(x, _band_width(2 * outputs + min(rows, BLOCK_ROWS[1]), dy[0].size))
         dx = self._input_gradient(dy, x, weight, plan) if needed[0] else None
         return dx, self._weight_gradient(dy, x, weight, plan) if needed[1] else None
@@ -57,24 +57,24 @@ class DenseConvolution:
         threads, count = torch.get_num_threads(), len(plan[1]) - 1
         blocks = self._blocks(weight, BLOCK_ROWS[1] // 4)
         parts = min(threads // math.gcd(self.groups * blocks, threads), count)
-        taps = len(self.sweep.taps)
+        taps = len(self.footprint.taps)
         sums = empty(parts, self.groups, len(weight) // self.groups, weight.shape[1] * taps)
         _weight_gradient(self._grouped(x), self._grouped(dy), plan, blocks, sums)
         filters = (sums.sum(0) if parts > 1 else sums).reshape(*weight.shape[:2], taps)
         if filters.size == weight.size:
             return filters.reshape(weight.shape)
         whole = torch.from_numpy(empty(*weight.shape)).zero_()
-        whole.flatten(2)[:, :, self.sweep.taps] = torch.from_numpy(filters)
+        whole.flatten(2)[:, :, self.footprint.taps] = torch.from_numpy(filters)
         return whole.numpy()
 
     def _plan(self, x: Array, width: int) -> Plan:
-        return *bands(self.sweep, x.shape[3], width), width
+        return *bands(self.footprint, x.shape[3], width), width
 
     def _filters(self, weight: Array) -> Array:
         """Return (groups, outputs, inputs * taps), without the taps that only meet padding."""
         filters = torch.from_numpy(weight).flatten(2)
-        if len(self.sweep.taps) < filters.shape[2]:
-            filters = filters[:, :, self.sweep.taps]
+        if len(self.footprint.taps) < filters.shape[2]:
+            filters = filters[:, :, self.footprint.taps]
         return filters.reshape(self.groups, len(weight) // self.groups, -1).numpy()
 
     def _grouped(self, maps: Array) -> Array:
@@ -82,7 +82,7 @@ class DenseConvolution:
 
     def _blocks(self, weight: Array, least: int) -> int:
         """How many tasks share a group's input channels, so that the threads get equal work."""
-        rows = weight.shape[1] * len(self.sweep.taps)
+        rows = weight.shape[1] * len(self.footprint.taps)
         blocks = -(-rows // BLOCK_ROWS[1])
         while self.groups * blocks % torch.get_num_threads() and rows // (blocks + 1) >= least:
             blocks += 1

@@ -8,22 +8,22 @@ from numba import prange
 from qkzoo._native.jit import Kernel, compiled
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients, launch, planes
-from qkzoo.layers.backbones.windows import Sweep, runs
+from qkzoo.layers.backbones.windows import Footprint, runs
 
 
 @dataclass(frozen=True)
 class DepthwiseConvolution:
-    sweep: Sweep
+    footprint: Footprint
 
     def forward(self, x: Array, weight: Array) -> Array:
-        y = empty(len(x), *self.sweep.output_size, x.shape[3])
-        table = runs(self.sweep, x.shape[3])
-        launch(_forward, planes(x), planes(weight), self.sweep.taps, table, planes(y))
+        y = empty(len(x), *self.footprint.output_size, x.shape[3])
+        table = runs(self.footprint, x.shape[3])
+        launch(_forward, planes(x), planes(weight), self.footprint.taps, table, planes(y))
         return y
 
     def backward(self, needed: tuple[bool, ...], dy: Array, x: Array, weight: Array) -> Gradients:
         dx, dweight = empty(*x.shape), empty(*weight.shape)
-        inputs = planes(x), planes(weight), self.sweep.taps, runs(self.sweep, x.shape[3])
+        inputs = planes(x), planes(weight), self.footprint.taps, runs(self.footprint, x.shape[3])
         launch(_backward, *inputs, planes(dy), planes(dx), planes(dweight))
         return dx, dweight
 

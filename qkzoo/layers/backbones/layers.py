@@ -13,7 +13,7 @@ from qkzoo.layers.backbones.normalisation import ACTIVATIONS, IDENTITY, NormActi
 from qkzoo.layers.backbones.operation import Operation, kernels_apply, run
 from qkzoo.layers.backbones.pooling import MaxPooling
 from qkzoo.layers.backbones.strides import with_long_runs
-from qkzoo.layers.backbones.windows import Pair, Window, sweep
+from qkzoo.layers.backbones.windows import Pair, Window, footprint
 
 
 class StackedConv(nn.Conv2d):
@@ -46,7 +46,7 @@ class StackedConv(nn.Conv2d):
             raise RuntimeError(f"expected {self.in_channels} channels, received {x.shape[1]}")
         if self.groups == self.in_channels == self.out_channels:
             return with_long_runs(DepthwiseConvolution, _window(self, x), len(x))
-        return DenseConvolution(self.groups, sweep(_window(self, x)))
+        return DenseConvolution(self.groups, footprint(_window(self, x)))
 
 
 class StackedNorm(nn.Module):

@@ -8,23 +8,25 @@ from numba import prange
 from qkzoo._native.jit import Kernel, compiled
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients, launch, planes
-from qkzoo.layers.backbones.windows import Sweep, runs
+from qkzoo.layers.backbones.windows import Footprint, runs
 
 ZERO, NAN = np.float32(0), np.float32(np.nan)
 
 
 @dataclass(frozen=True)
 class MaxPooling:
-    sweep: Sweep
+    footprint: Footprint
 
     def forward(self, x: Array) -> Array:
-        y = empty(len(x), *self.sweep.output_size, x.shape[3])
-        launch(_forward, planes(x), runs(self.sweep, x.shape[3]), planes(y))
+        y = empty(len(x), *self.footprint.output_size, x.shape[3])
+        launch(_forward, planes(x), runs(self.footprint, x.shape[3]), planes(y))
         return y
 
     def backward(self, needed: tuple[bool, ...], dy: Array, x: Array) -> Gradients:
         dx, maxima = empty(*x.shape), planes(empty(*dy.shape))
-        launch(_backward, planes(x), runs(self.sweep, x.shape[3]), maxima, planes(dy), planes(dx))
+        launch(
+            _backward, planes(x), runs(self.footprint, x.shape[3]), maxima, planes(dy), planes(dx)
+        )
         return (dx,)
 
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients, Operation
-from qkzoo.layers.backbones.windows import Sweep, Window, column_order, sweep
+from qkzoo.layers.backbones.windows import Footprint, Window, column_order, footprint
 
 LONG_RUN = 16  # values; enough for a vectorised loop
 
 
-def with_long_runs(make: Callable[[Sweep], Operation], window: Window, batch: int) -> Operation:
+def with_long_runs(make: Callable[[Footprint], Operation], window: Window, batch: int) -> Operation:
     """Make an operation for this window, on sorted columns if that turns short runs into long."""
     stride = window.stride[1]
     if stride > 1 and batch < LONG_RUN < batch * window.size[1] // stride:
-        return SortedColumns(make(sweep(window._replace(sorted_columns=True))), stride)
-    return make(sweep(window))
+        return SortedColumns(make(footprint(window._replace(sorted_columns=True))), stride)
+    return make(footprint(window))
 
 
 @dataclass(frozen=True)

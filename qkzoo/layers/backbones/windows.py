@@ -23,7 +23,7 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class Footprint:
     """What each tap of a window reads, for each output pixel."""
 
     output_size: Pair
@@ -32,7 +32,7 @@ class Sweep:
 
 
 @lru_cache(maxsize=1024)
-def sweep(window: Window) -> Sweep:
+def footprint(window: Window) -> Footprint:
     rows, columns = (_positions(window, axis) for axis in range(2))
     if not (rows.size and columns.size):
         raise RuntimeError(f"a {window.kernel} window does not fit a map of {window.size}")
@@ -45,35 +45,35 @@ def sweep(window: Window) -> Sweep:
     sources = sources.reshape(-1, output_size[0] * output_size[1])
     reaches = (sources >= 0).any(axis=1)
     taps = np.flatnonzero(reaches) if reaches.any() else np.arange(1)
-    return Sweep(output_size, taps, sources[taps])
+    return Footprint(output_size, taps, sources[taps])
 
 
 @lru_cache(maxsize=256)
-def runs(sweep: Sweep, batch: int) -> Array:
+def runs(footprint: Footprint, batch: int) -> Array:
     """Return rows of (tap, output offset, input offset, length) within a channel's plane.
 
     Runs come one output row at a time, and within it by ``tap``, which indexes ``sweep.taps``.
     Unsigned numbers spare the kernels numba's negative indexing.
     """
-    sources = sweep.sources
+    sources = footprint.sources
     inside = sources >= 0
     joined = inside[:, :-1] & (np.diff(sources) == 1)
-    joined[:, sweep.output_size[1] - 1 :: sweep.output_size[1]] = False
+    joined[:, footprint.output_size[1] - 1 :: footprint.output_size[1]] = False
     tap, start = np.nonzero(inside & ~np.pad(joined, ((0, 0), (1, 0))))
     _, end = np.nonzero(inside & ~np.pad(joined, ((0, 0), (0, 1))))
     pixels = np.stack([start, sources[tap, start], end + 1 - start], axis=1)
-    by_output_row = np.argsort(start // sweep.output_size[1], kind="stable")
+    by_output_row = np.argsort(start // footprint.output_size[1], kind="stable")
     return np.column_stack([tap, pixels * batch])[by_output_row].astype(np.uint64)
 
 
 @lru_cache(maxsize=256)
-def bands(sweep: Sweep, batch: int, width: int) -> tuple[Array, Array]:
+def bands(footprint: Footprint, batch: int, width: int) -> tuple[Array, Array]:
     """Cut the runs where the output plane divides into bands of ``width`` values.
 
     Returns the pieces, whose output offsets count from their band's start, and ``bounds``:
     band i has the pieces from ``bounds[i]`` to ``bounds[i + 1]``.
     """
-    table = runs(sweep, batch).astype(np.int64)
+    table = runs(footprint, batch).astype(np.int64)
     first, last = table[:, 1] // width, (table[:, 1] + table[:, 3] - 1) // width
     counts = last + 1 - first
     tap, target, source, length = np.repeat(table, counts, axis=0).T
@@ -81,7 +81,7 @@ def bands(sweep: Sweep, batch: int, width: int) -> tuple[Array, Array]:
     start, end = np.maximum(target, band * width), np.minimum(target + length, (band + 1) * width)
     pieces = np.column_stack([tap, start - band * width, source + start - target, end - start])
     order = np.lexsort((tap, band))
-    count = -(-sweep.sources.shape[1] * batch // width)
+    count = -(-footprint.sources.shape[1] * batch // width)
     return pieces[order].astype(np.uint64), np.searchsorted(band[order], np.arange(count + 1))
 
 

@@ -143,7 +143,7 @@ class WirePlan:
         return [qml.expval(qml.Z(wire)) for wire in range(len(self.level.edges))]
 
 
-class Series(nn.Module):
+class ChebyshevEdges(nn.Module):
     """The classical twin of a wire for each edge: its ``angles`` are Chebyshev coefficients."""
 
     sources: Tensor
@@ -170,7 +170,7 @@ class Wires(nn.Module):
         self.register_buffer("incidence", incidence, persistent=False)
         self.squash = Squash((level.inputs,), HIDDEN_WIDTH) if hidden else None
         self.circuit = (
-            Series(level, gates.degree)
+            ChebyshevEdges(level, gates.degree)
             if classical
             else gates.layer(WirePlan(level, gates).circuit, angles=(count, gates.degree + 1))
         )

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from qkzoo.kan import KAN, chebyshev, least_squares, sine
 from qkzoo.layers.preprocessing.squash import Squash
-from qkzoo.layers.qkan.circuits import Gates, Series, Tree, Wide, Wires
+from qkzoo.layers.qkan.circuits import ChebyshevEdges, Gates, Tree, Wide, Wires
 from qkzoo.layers.qkan.graph import Graph
 from qkzoo.layers.qkan.reuploading import EDGE, angles_for, data_angles, response
 
@@ -123,7 +123,7 @@ def _start_wires(layer: Wires, curves: Curves, method: WarmStart, degree: int) -
     middle, weight = (high + low) / 2, ((high - low) / 2 / _REACH).clamp(min=1e-6)
     coefficients[:, 0] -= middle
     coefficients = coefficients / torch.maximum(weight, 1e-4 * middle.abs())[:, None]
-    is_series = isinstance(layer.circuit, Series)
+    is_series = isinstance(layer.circuit, ChebyshevEdges)
     layer.circuit.angles.copy_(coefficients if is_series else angles_for(coefficients))
     layer.weight.copy_(weight)
     layer.bias.add_(middle @ layer.incidence)
@@ -189,7 +189,7 @@ def _fit(basis: Tensor, y: Tensor, ridge: float = 0.0) -> tuple[Tensor, Tensor]:
 
 
 def _circuit_r2(circuit: nn.Module, angles: Tensor, curves: Curves, gates: Gates) -> Tensor:
-    if isinstance(circuit, Series):
+    if isinstance(circuit, ChebyshevEdges):
         z = (chebyshev(curves.x, gates.degree) * angles).sum(-1)
     else:
         z = response(angles, data_angles(curves.x, gates.degree, gates.encoding))

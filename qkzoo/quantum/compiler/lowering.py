@@ -29,7 +29,7 @@ from qkzoo.quantum.circuit import (
     pauli_rotation,
     transfer_matrix,
 )
-from qkzoo.quantum.compiler.recorder import Recorder
+from qkzoo.quantum.compiler.recorder import ArithmeticRecorder
 from qkzoo.quantum.compiler.values import as_line
 
 _AXES = {qml.RX: X, qml.RY: Y, qml.RZ: Z}
@@ -42,7 +42,7 @@ _NORM_TOLERANCE = 1e-4
 class Lowering:
     """Collects a circuit while its recorder runs. A gate's columns are still the recorder's ids."""
 
-    def __init__(self, recorder: Recorder, wires: dict[Any, int]) -> None:
+    def __init__(self, recorder: ArithmeticRecorder, wires: dict[Any, int]) -> None:
         self.recorder, self.wires = recorder, wires
         self.gates: list[Gate] = []
         self.prepared: tuple[int, ...] = ()

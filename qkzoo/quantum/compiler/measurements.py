@@ -7,7 +7,7 @@ import pennylane as qml
 
 from qkzoo.quantum.circuit import NEGLIGIBLE, PAULIS, Array, UncompilableError, Z
 from qkzoo.quantum.compiler.lowering import as_word
-from qkzoo.quantum.compiler.readout import Mean, Measurement, Readout, Variance
+from qkzoo.quantum.compiler.postprocessing import Mean, Measurement, Postprocessing, Variance
 from qkzoo.quantum.memory import CPU, require_memory, states
 
 _WIDEST_MATRIX = 7  # wires of a dense observable, which has 4^wires words
@@ -19,8 +19,8 @@ _EQUAL_EIGENVALUES = 1e-9  # relative to the largest
 
 def read_measurements(
     tape: Any, wires: dict[Any, int], has_shots: bool
-) -> tuple[Readout, list[Any]]:
-    """Return the readout, and the gates that must come before it."""
+) -> tuple[Postprocessing, list[Any]]:
+    """Return the postprocessing, and the gates that must come before it."""
     measurements: list[Measurement] = []
     rotations = []
     for process in tape.measurements:
@@ -42,7 +42,7 @@ def read_measurements(
             measurements.append(_variance(observable, wires, has_shots))
         else:
             raise UncompilableError(f"returns {type(process).__name__}, not expval, var or probs")
-    return Readout(measurements), rotations
+    return Postprocessing(measurements), rotations
 
 
 def _variance(observable: Any, wires: dict[Any, int], has_shots: bool) -> Variance:

@@ -59,7 +59,7 @@ class Node:
         return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, Operand)]
 
 
-class Recorder(TorchDispatchMode):
+class ArithmeticRecorder(TorchDispatchMode):
     def __init__(self, inputs: Tensor, weights: list[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.nodes: list[Node] = []
@@ -253,7 +253,7 @@ class Recorder(TorchDispatchMode):
 class _Guard(TorchFunctionMode):
     """Notices the ways out of torch that dispatch no operation."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: ArithmeticRecorder) -> None:
         super().__init__()
         self.recorder = recorder
 

@@ -27,9 +27,9 @@ from qkzoo.quantum.circuit import (
 from qkzoo.quantum.compiler.deferral import deferred
 from qkzoo.quantum.compiler.lowering import Lowering
 from qkzoo.quantum.compiler.measurements import read_measurements
-from qkzoo.quantum.compiler.readout import Readout
+from qkzoo.quantum.compiler.postprocessing import Postprocessing
 from qkzoo.quantum.compiler.reads import Reads
-from qkzoo.quantum.compiler.recorder import Recorder
+from qkzoo.quantum.compiler.recorder import ArithmeticRecorder
 from qkzoo.quantum.compiler.source import Layout, Source
 from qkzoo.quantum.compiler.values import Values
 from qkzoo.quantum.constant import Constant
@@ -72,14 +72,14 @@ class Signature:
 class Trace:
     circuit: Circuit
     values: Values
-    readout: Readout
+    postprocessing: Postprocessing
     layout: Layout
     messages: tuple[str, ...]  # for the conditions, which are the first extras of ``values``
     mixed: Constant | None  # the engine's columns for a fully mixed state, if dropout needs them
     captured: list[Tensor]  # the tensors that the function did not make itself
 
 
-_Record = tuple[Trace, Recorder, list[tuple[float, int, float, float]]]
+_Record = tuple[Trace, ArithmeticRecorder, list[tuple[float, int, float, float]]]
 
 
 def trace(source: Source, signature: Signature, shape: tuple[int, ...], noise: Noise) -> Trace:
@@ -159,7 +159,7 @@ def eager() -> Iterator[None]:
 
 def rehearse(source: Source, inputs: Tensor, weights: Mapping[str, Tensor]) -> tuple[Any, bool]:
     """Return the tape for made-up numbers, and whether all numbers would give the same gates."""
-    recorder = Recorder(inputs, list(weights.values()))
+    recorder = ArithmeticRecorder(inputs, list(weights.values()))
     with _as_tracers(recorder), recorder.recording():
         tape, _ = source.tape(inputs, weights)
     return tape, recorder.problem is None
@@ -170,21 +170,21 @@ def _record(
 ) -> _Record:
     """Return the trace, and each angle that was seen: its value, column, scale and offset."""
     inputs, weights = signature.example(seed)
-    recorder = Recorder(inputs, list(weights.values()))
+    recorder = ArithmeticRecorder(inputs, list(weights.values()))
     with _as_tracers(recorder), recorder.recording(), recorder.checked():
         tape, layout = _single_tape(source, inputs.view(shape), weights)
         labels = source.wires(tape)
         operations = deferred(tape.copy(operations=with_noise(tape.operations, labels, noise)))
         wires = dict.fromkeys([*labels, *(wire for op in operations for wire in op.wires)])
         lowering = Lowering(recorder, {label: number for number, label in enumerate(wires)})
-        readout, rotations = read_measurements(tape, lowering.wires, signature.has_shots)
+        postprocessing, rotations = read_measurements(tape, lowering.wires, signature.has_shots)
         for op in operations + rotations:
             lowering.add(op)
         state = lowering.amplitudes()
     amplitudes = np.empty(0, int) if state is None else recorder.ids(state)
     extras = [
         np.concatenate([recorder.ids(tensor).ravel() for tensor in group])
-        for group in filter(None, [*lowering.conditions.values(), readout.coefficients])
+        for group in filter(None, [*lowering.conditions.values(), postprocessing.coefficients])
     ]
     angles = np.array([c for gate in lowering.gates for c in columns_of(gate)], int)
     values = Values(recorder, angles, amplitudes, extras)
@@ -195,18 +195,18 @@ def _record(
             matrix = np.diag([1, *[1 - up - down] * 3])
             matrix[1:, 0] = down - up
             gates.append(as_channel([wire], matrix))
-    measured = readout.words, readout.marginals
+    measured = postprocessing.words, postprocessing.marginals
     circuit = Circuit(tuple(gates), lowering.prepared, *measured, values.batched, values.shared)
     if not circuit.measured:
         raise UncompilableError("measures nothing but the identity")
-    mixed = Constant(readout.of_noise(errors)) if noise.dropout else None
+    mixed = Constant(postprocessing.of_noise(errors)) if noise.dropout else None
     samples = [
         (float(angle), values.columns[number], scale, offset)
         for angle, number, scale, offset in lowering.samples
         if number in values.columns
     ]
-    layout = layout.for_sizes(readout.sizes)
-    traced = Trace(circuit, values, readout, layout, tuple(lowering.conditions), mixed, [])
+    layout = layout.for_sizes(postprocessing.sizes)
+    traced = Trace(circuit, values, postprocessing, layout, tuple(lowering.conditions), mixed, [])
     return traced, recorder, samples
 
 
@@ -237,7 +237,7 @@ def _renumbered(gate: Gate, columns: dict[int, int]) -> Gate:
 
 
 @contextmanager
-def _as_tracers(recorder: Recorder) -> Iterator[None]:
+def _as_tracers(recorder: ArithmeticRecorder) -> Iterator[None]:
     """Have PennyLane treat recorded tensors as it does JAX's tracers, and not branch on them.
 
     It offers no hook for this. Any other value, in any thread, gets the usual answer.

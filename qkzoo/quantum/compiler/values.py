@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from qkzoo.quantum.circuit import Array, UncompilableError
-from qkzoo.quantum.compiler.recorder import Node, Operand, Recorder, aten
+from qkzoo.quantum.compiler.recorder import ArithmeticRecorder, Node, Operand, aten
 from qkzoo.quantum.constant import Constant
 
 
@@ -87,7 +87,11 @@ class Values:
     """
 
     def __init__(
-        self, recorder: Recorder, angles: Array, amplitudes: Array, extras: Sequence[Array]
+        self,
+        recorder: ArithmeticRecorder,
+        angles: Array,
+        amplitudes: Array,
+        extras: Sequence[Array],
     ) -> None:
         nodes = _needed(recorder, np.concatenate([angles, amplitudes, *extras]))
         groups = [[node] for node in recorder.nodes[: recorder.arguments]]
@@ -153,7 +157,7 @@ class Values:
         return Selection(whole.blocks, whole.batched, Constant(columns))
 
 
-def as_line(recorder: Recorder, number: int) -> tuple[int, float, float]:
+def as_line(recorder: ArithmeticRecorder, number: int) -> tuple[int, float, float]:
     """Return (id, scale, offset), where ``number`` is that id's value times scale, plus offset."""
     scale, offset = 1.0, 0.0
     while (node := recorder.node_of(number)).pointwise and not node.kwargs and not node.problem:
@@ -180,12 +184,12 @@ def as_line(recorder: Recorder, number: int) -> tuple[int, float, float]:
     return number, scale, offset
 
 
-def _constant(recorder: Recorder, number: int) -> float | None:
+def _constant(recorder: ArithmeticRecorder, number: int) -> float | None:
     node = recorder.node_of(number)
     return None if node.constants is None else float(node.constants[number - node.first])
 
 
-def _needed(recorder: Recorder, ids: Array) -> list[Node]:
+def _needed(recorder: ArithmeticRecorder, ids: Array) -> list[Node]:
     needed = set(recorder.nodes_of(ids))
     for node in reversed(recorder.nodes):
         if node in needed:
@@ -196,7 +200,7 @@ def _needed(recorder: Recorder, ids: Array) -> list[Node]:
     return sorted(needed, key=lambda node: node.first)
 
 
-def _signature(recorder: Recorder, node: Node) -> str:
+def _signature(recorder: ArithmeticRecorder, node: Node) -> str:
     """Return text that is equal for nodes that one instruction can compute."""
 
     def describe(operand: Operand) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor
 from qkzoo._native.eager import is_recording
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines.simd import LANES
-from qkzoo.quantum.engines.tiles import Batch
+from qkzoo.quantum.engines.tiles import Launch
 from qkzoo.quantum.memory import in_chunks, require_memory
 
 _THREAD_NANOSECONDS = 50_000  # less work than this is not worth waking a thread for
@@ -27,7 +27,7 @@ class Simulator(ABC):
         """Whether the lanes should hold entries of one sample, rather than eight samples."""
 
     @abstractmethod
-    def launch(self, batch: Batch, kept: Array | None, keep: bool) -> Array | None:
+    def run_kernel(self, launch: Launch, kept: Array | None, keep: bool) -> Array | None:
         """Run the kernel. With ``keep``, what it returns comes back as ``kept``, going backward."""
 
     @abstractmethod
@@ -40,7 +40,7 @@ class Simulator(ABC):
 
     def __call__(self, batched: Tensor, shared: Tensor, start: Tensor, portable: bool) -> Tensor:
         if not portable:
-            result: Tensor = _Launch.apply(self, torch.is_grad_enabled(), batched, shared, start)
+            result: Tensor = _OnKernel.apply(self, torch.is_grad_enabled(), batched, shared, start)
             return result
         if is_recording():
             return self.in_torch(batched, shared, start)
@@ -50,13 +50,13 @@ class Simulator(ABC):
             require_memory(needed, shared.device, "training this circuit in torch operations")
         return in_chunks(self.in_torch, entries, batched, shared, start)
 
-    def batch(self, arrays: list[Array], outputs: Array, backward: bool) -> Batch:
+    def prepare_launch(self, arrays: list[Array], outputs: Array, backward: bool) -> Launch:
         batched, shared, start = arrays
         samples, dtype = len(batched), shared.dtype
         worth = 1 + int(samples * self.cost / _THREAD_NANOSECONDS)
         workers = min(torch.get_num_threads(), worth)
         rows = samples * backward
-        return Batch(
+        return Launch(
             batched,
             shared,
             start,
@@ -70,13 +70,13 @@ class Simulator(ABC):
         )
 
 
-class _Launch(torch.autograd.Function):
+class _OnKernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, simulator: Simulator, training: bool, *inputs: Tensor) -> Tensor:
         arrays = [tensor.detach().contiguous().numpy() for tensor in inputs]
         outputs = np.zeros((len(arrays[0]), simulator.outputs))
         keep = training and any(ctx.needs_input_grad)
-        kept = simulator.launch(simulator.batch(arrays, outputs, False), None, keep)
+        kept = simulator.run_kernel(simulator.prepare_launch(arrays, outputs, False), None, keep)
         ctx.simulator = simulator
         ctx.save_for_backward(*inputs, None if kept is None else torch.from_numpy(kept))
         return torch.from_numpy(outputs.astype(arrays[0].dtype, copy=False))
@@ -89,14 +89,16 @@ class _Launch(torch.autograd.Function):
             _, pull_back, *_ = torch.func.vjp(ctx.simulator.in_torch, *inputs)
             return None, None, *pull_back(gradient)
         arrays = [tensor.detach().contiguous().numpy() for tensor in inputs]
-        batch = ctx.simulator.batch(arrays, np.array(gradient.numpy(), float, order="C"), True)
-        ctx.simulator.launch(batch, None if kept is None else kept.numpy(), False)
-        gradients = batch.d_batched, batch.d_shared.sum(0), batch.d_start
+        launch = ctx.simulator.prepare_launch(
+            arrays, np.array(gradient.numpy(), float, order="C"), True
+        )
+        ctx.simulator.run_kernel(launch, None if kept is None else kept.numpy(), False)
+        gradients = launch.d_batched, launch.d_shared.sum(0), launch.d_start
         return None, None, *map(torch.from_numpy, gradients)
 
 
-def count_tiles(batch: Batch) -> int:
-    return -(-len(batch.outputs) // LANES) if batch.step else len(batch.outputs)
+def count_tiles(launch: Launch) -> int:
+    return -(-len(launch.outputs) // LANES) if launch.step else len(launch.outputs)
 
 
 def aligned(rows: int, entries: int, dtype: Any) -> Array:

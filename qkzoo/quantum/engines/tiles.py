@@ -1,7 +1,7 @@
 """What both kernels share: a tile's values, the products of its runs, and their gradients.
 
 A tile is what one pass simulates. Its eight lanes hold eight samples, or, in a wide tile,
-eight entries of one sample. Lane ``l`` belongs to sample ``first + l * batch.step``.
+eight entries of one sample. Lane ``l`` belongs to sample ``first + l * launch.step``.
 """
 
 import math
@@ -43,8 +43,11 @@ class Factors(NamedTuple):
     spin: bool
 
 
-class Batch(NamedTuple):
-    """One launch. Going backward, ``outputs`` holds their gradients and the ``d_`` are filled."""
+class Launch(NamedTuple):
+    """The arrays of one call of a kernel.
+
+    Going backward, ``outputs`` holds the outputs' gradients, and the ``d_`` arrays are filled.
+    """
 
     batched: Array  # (B, columns)
     shared: Array  # (columns,)
@@ -70,22 +73,22 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def begin_work(factors: Factors, batch: Batch) -> Scratch:
+def begin_work(factors: Factors, launch: Launch) -> Scratch:
     """Allocate, and compute what is the same for every sample."""
-    dtype = batch.shared.dtype
-    first = batch.batched.shape[1]
-    constants = first + len(batch.shared)
+    dtype = launch.shared.dtype
+    first = launch.batched.shape[1]
+    constants = first + len(launch.shared)
     columns = constants + len(factors.constants)
     scratch = Scratch(
         np.empty(columns * LANES, dtype),
         np.zeros(columns * LANES, dtype),
         np.empty(len(factors.factors) * 2 * LANES, dtype),
         np.empty(len(factors.runs) * MATRIX, dtype),
-        np.zeros(len(factors.runs) * MATRIX * batch.backward, dtype),
+        np.zeros(len(factors.runs) * MATRIX * launch.backward, dtype),
         np.empty(factors.longest * QUAD, dtype),
     )
     for column in range(first, constants):
-        store(scratch.values, column * LANES, batch.shared[column - first])
+        store(scratch.values, column * LANES, launch.shared[column - first])
     for column in range(constants, columns):
         store(scratch.values, column * LANES, factors.constants[column - constants])
     _evaluate(factors, scratch, first, columns)
@@ -93,39 +96,39 @@ def begin_work(factors: Factors, batch: Batch) -> Scratch:
 
 
 @routine
-def begin_tile(factors: Factors, batch: Batch, scratch: Scratch, first: int) -> None:
-    samples, columns = batch.batched.shape
+def begin_tile(factors: Factors, launch: Launch, scratch: Scratch, first: int) -> None:
+    samples, columns = launch.batched.shape
     for lane in range(LANES):
-        sample = min(first + lane * batch.step, samples - 1)
+        sample = min(first + lane * launch.step, samples - 1)
         for column in range(columns):
-            scratch.values[column * LANES + lane] = batch.batched[sample, column]
+            scratch.values[column * LANES + lane] = launch.batched[sample, column]
     if columns:
         _evaluate(factors, scratch, np.int64(0), columns)
 
 
 @routine
-def finish_tile(factors: Factors, batch: Batch, scratch: Scratch, first: int) -> None:
+def finish_tile(factors: Factors, launch: Launch, scratch: Scratch, first: int) -> None:
     """Carry the gradients of the tile's own products back to its samples."""
     _differentiate(factors, scratch, np.bool_(True))
-    for column in range(batch.batched.shape[1]):
-        for lane in range(lanes_in_use(batch, first)):
+    for column in range(launch.batched.shape[1]):
+        for lane in range(lanes_in_use(launch, first)):
             gradient = scratch.d_values[column * LANES + lane]
-            batch.d_batched[first + lane * batch.step, column] += gradient
+            launch.d_batched[first + lane * launch.step, column] += gradient
         store(scratch.d_values, column * LANES, 0.0)
 
 
 @routine
-def finish_work(factors: Factors, batch: Batch, scratch: Scratch, worker: int) -> None:
+def finish_work(factors: Factors, launch: Launch, scratch: Scratch, worker: int) -> None:
     _differentiate(factors, scratch, np.bool_(False))
-    first = batch.batched.shape[1]
-    for column in range(len(batch.shared)):
+    first = launch.batched.shape[1]
+    for column in range(len(launch.shared)):
         for lane in range(LANES):
-            batch.d_shared[worker, column] += scratch.d_values[(first + column) * LANES + lane]
+            launch.d_shared[worker, column] += scratch.d_values[(first + column) * LANES + lane]
 
 
 @routine
-def lanes_in_use(batch: Batch, first: int) -> int:
-    return min(LANES, len(batch.outputs) - first) if batch.step else LANES
+def lanes_in_use(launch: Launch, first: int) -> int:
+    return min(LANES, len(launch.outputs) - first) if launch.step else LANES
 
 
 @routine

@@ -15,7 +15,7 @@ from qkzoo.quantum.engines import simulator
 from qkzoo.quantum.engines.pauli.contraction import Contraction
 from qkzoo.quantum.engines.pauli.engine import Quadratic, pauli_plans
 from qkzoo.quantum.engines.statevector.engine import StateVector
-from qkzoo.quantum.engines.statevector.sweeps import plan_sweeps
+from qkzoo.quantum.engines.statevector.scans import plan_scans
 
 pytestmark = pytest.mark.filterwarnings("error::qkzoo.quantum.FallbackWarning")
 
@@ -137,7 +137,7 @@ def test_a_stretch_of_diagonal_gates_is_one_pass(wires, oracle, assert_close, mo
     check_everywhere(circuit, "default.qubit", 3, oracle, assert_close, monkeypatch)
     layer, inputs = QuantumLayer(circuit, {"weights": WEIGHTS}), torch.rand(1, FEATURES)
     engine = layer._runner(inputs, layer.qnode_weights).engines[0]
-    assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, False).sweeps) < 3 * wires
+    assert len(plan_scans(engine.circuit, engine.steps, engine.wires, False).scans) < 3 * wires
 
 
 @pytest.mark.parametrize("prepared", [False, True])
@@ -201,7 +201,7 @@ def test_words_that_flip_the_same_wires_share_a_pass(wires, oracle, assert_close
     for wide in (False, True):
         monkeypatch.setattr(StateVector, "is_wide", lambda *_, wide=wide: wide)
         assert_close(layer, [layer.weights], inputs, expected)
-        assert len(plan_sweeps(engine.circuit, engine.steps, engine.wires, wide).families) == 2
+        assert len(plan_scans(engine.circuit, engine.steps, engine.wires, wide).families) == 2
 
 
 def test_a_dense_observable_is_summed_in_parts(assert_matches, monkeypatch):
@@ -256,7 +256,7 @@ def test_threads_share_a_large_state(samples, assert_matches):
     runner.engines = [StateVector(runner.trace.circuit)]
     assert_matches(layer, inputs)
     plan = runner.engines[0]._plans[True]
-    assert 2 < len(plan.stages) < len(plan.sweeps) / 4  # each part passes through many gates
+    assert 2 < len(plan.stages) < len(plan.scans) / 4  # each part passes through many gates
 
 
 @pytest.mark.usefixtures("two_threads")

@@ -15,7 +15,7 @@ from qkzoo.quantum.engines.pauli.steps import Gather, Product, lay_out
 from qkzoo.quantum.engines.runs import Products, Run
 from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
-from qkzoo.quantum.engines.tiles import GAP, Batch
+from qkzoo.quantum.engines.tiles import GAP, Launch
 from qkzoo.quantum.memory import affordable, chunk_size
 
 _WIDE_ENTRIES = 4**7  # from here on, eight samples overflow a core's cache
@@ -35,25 +35,25 @@ class Contraction(Simulator):
     def is_wide(self, samples: int) -> bool:
         return self.largest >= _WIDE_ENTRIES or (self.largest >= 4**4 and samples <= 2)
 
-    def launch(self, batch: Batch, kept: Array | None, keep: bool) -> Array | None:
-        itemsize, tiles = batch.shared.itemsize, count_tiles(batch)
+    def run_kernel(self, launch: Launch, kept: Array | None, keep: bool) -> Array | None:
+        itemsize, tiles = launch.shared.itemsize, count_tiles(launch)
         if keep:  # refuse now, rather than after planning and a forward pass
             affordable(1, (self.entries + self.kept_entries) * itemsize)
-        key = (not batch.step, batch.shared.dtype)
+        key = (not launch.step, launch.shared.dtype)
         if key not in self._plans:
             self._plans[key] = self._plan(*key)
         plan, training = self._plans[key]
-        by_network = tiles == 1 and not batch.batched.size and not batch.start.size
-        workers = min(batch.workers, len(self.networks) if by_network else tiles)
+        by_network = tiles == 1 and not launch.batched.size and not launch.start.size
+        workers = min(launch.workers, len(self.networks) if by_network else tiles)
         if kept is not None and len(kept) == workers:
             arenas, lasting = kept, True
         else:  # With one task for each worker, going backward need not start over.
             lasting = keep and tiles * len(self.networks) == workers
             lasting = lasting and workers <= chunk_size(training * itemsize)
-            size = training if lasting or batch.backward else 2 * plan.second
-            arenas = aligned(affordable(workers, size * itemsize), size, batch.shared.dtype)
-        batch = batch._replace(workers=len(arenas))
-        arguments = plan, self._products.tables, batch, arenas, lasting
+            size = training if lasting or launch.backward else 2 * plan.second
+            arenas = aligned(affordable(workers, size * itemsize), size, launch.shared.dtype)
+        launch = launch._replace(workers=len(arenas))
+        arguments = plan, self._products.tables, launch, arenas, lasting
         if len(arenas) > 1:
             kernel.share(*arguments)
         else:

@@ -12,7 +12,7 @@ from qkzoo._native.jit import Kernel, compiled
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.simd import LANES, load, routine, spread, store
-from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Batch, Factors, Quad, Scratch, record
+from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Factors, Launch, Quad, Scratch, record
 
 # Sizes count elements, lanes included. A gather has terms, and a product has none.
 STEP = record("before after terms table run inner kept")
@@ -29,47 +29,53 @@ class Steps(NamedTuple):
 
 @compiled
 def simulate(
-    worker: int, plan: Steps, factors: Factors, batch: Batch, arenas: Array, lasting: bool
+    worker: int, plan: Steps, factors: Factors, launch: Launch, arenas: Array, lasting: bool
 ) -> None:
     """Run one worker's tiles, or its networks if there is one tile and nothing is batched.
 
     ``lasting`` arenas hold their tensors from the forward launch to the backward one.
     """
-    scratch = tiles.begin_work(factors, batch)
-    arena, samples = arenas[worker], LANES if batch.step else 1
-    by_tile = len(batch.outputs) > samples
-    begin, stride = (worker, batch.workers) if by_tile else (0, 1)
-    for first in range(begin * samples, len(batch.outputs), stride * samples):
-        tiles.begin_tile(factors, batch, scratch, first)
-        for index in range(worker - begin, len(plan.networks), batch.workers // stride):
-            _contract(plan, batch, scratch, arena, index, first, lasting)
-        if batch.backward:
-            tiles.finish_tile(factors, batch, scratch, first)
-    if batch.backward:
-        tiles.finish_work(factors, batch, scratch, worker)
+    scratch = tiles.begin_work(factors, launch)
+    arena, samples = arenas[worker], LANES if launch.step else 1
+    by_tile = len(launch.outputs) > samples
+    begin, stride = (worker, launch.workers) if by_tile else (0, 1)
+    for first in range(begin * samples, len(launch.outputs), stride * samples):
+        tiles.begin_tile(factors, launch, scratch, first)
+        for index in range(worker - begin, len(plan.networks), launch.workers // stride):
+            _contract(plan, launch, scratch, arena, index, first, lasting)
+        if launch.backward:
+            tiles.finish_tile(factors, launch, scratch, first)
+    if launch.backward:
+        tiles.finish_work(factors, launch, scratch, worker)
 
 
 @Kernel
-def share(plan: Steps, factors: Factors, batch: Batch, arenas: Array, lasting: bool) -> None:
-    for worker in prange(batch.workers):
-        simulate(np.int64(worker), plan, factors, batch, arenas, lasting)
+def share(plan: Steps, factors: Factors, launch: Launch, arenas: Array, lasting: bool) -> None:
+    for worker in prange(launch.workers):
+        simulate(np.int64(worker), plan, factors, launch, arenas, lasting)
 
 
 @routine
 def _contract(
-    plan: Steps, batch: Batch, scratch: Scratch, arena: Array, index: int, first: int, lasting: bool
+    plan: Steps,
+    launch: Launch,
+    scratch: Scratch,
+    arena: Array,
+    index: int,
+    first: int,
+    lasting: bool,
 ) -> None:
     network = plan.networks[index]
-    lanes = LANES if batch.step else 1
-    used = min(lanes, tiles.lanes_in_use(batch, first))
-    entries = batch.start.shape[1] * network.loads
-    keeps, done = batch.backward or lasting, batch.backward and lasting
+    lanes = LANES if launch.step else 1
+    used = min(lanes, tiles.lanes_in_use(launch, first))
+    entries = launch.start.shape[1] * network.loads
+    keeps, done = launch.backward or lasting, launch.backward and lasting
     here = plan.steps[network.first].kept * keeps
     if not entries:
         store(arena, here, 1.0)
     for lane in range(lanes):
         for entry in range(entries):
-            arena[here + entry * lanes + lane] = batch.start[first + min(lane, used - 1), entry]
+            arena[here + entry * lanes + lane] = launch.start[first + min(lane, used - 1), entry]
     for position in range(network.last if done else network.first, network.last):
         step = plan.steps[position]
         there = _next_place(plan, step, here)
@@ -80,14 +86,14 @@ def _contract(
         else:
             _multiply(step, scratch.products, arena, here, there)
         here = there
-    if not batch.backward:
+    if not launch.backward:
         for lane in range(used):
-            outputs = batch.outputs[first + lane, network.column :]
+            outputs = launch.outputs[first + lane, network.column :]
             for entry in range(network.outputs):
                 outputs[entry] = arena[here + entry * lanes + lane]
         return
     for lane in range(lanes):
-        outputs = batch.outputs[first + min(lane, used - 1), network.column :]
+        outputs = launch.outputs[first + min(lane, used - 1), network.column :]
         for entry in range(network.outputs):
             arena[entry * lanes + lane] = outputs[entry] if lane < used else 0
     here = 0
@@ -103,7 +109,7 @@ def _contract(
         here = there
     for lane in range(used):
         for entry in range(entries):
-            batch.d_start[first + lane, entry] += arena[here + entry * lanes + lane]
+            launch.d_start[first + lane, entry] += arena[here + entry * lanes + lane]
 
 
 @routine

@@ -9,11 +9,11 @@ from qkzoo.quantum.engines.runs import Products
 from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
 from qkzoo.quantum.engines.statevector import kernel
-from qkzoo.quantum.engines.statevector.gate_kernel import ROW, Sweeps
+from qkzoo.quantum.engines.statevector.gate_kernel import ROW, Scans
 from qkzoo.quantum.engines.statevector.kronecker import Kronecker
-from qkzoo.quantum.engines.statevector.sweeps import plan_sweeps
+from qkzoo.quantum.engines.statevector.scans import plan_scans
 from qkzoo.quantum.engines.statevector.turns import Turn, fuse
-from qkzoo.quantum.engines.tiles import GAP, Batch
+from qkzoo.quantum.engines.tiles import GAP, Launch
 from qkzoo.quantum.memory import affordable, chunk_size, states
 
 _WIDE_QUBITS = 13  # from here on, eight samples overflow a core's cache
@@ -37,7 +37,7 @@ class StateVector(Simulator):
         size = states(len(self.wires))
         self.cost = size * passes + 8 * len(self.turns) + 3 * len(gates) + 4 * self.outputs
         self.entries = 6 * size  # a worker's three complex vectors
-        self._plans: dict[bool, Sweeps] = {}
+        self._plans: dict[bool, Scans] = {}
 
     def time(self, samples: int) -> float:
         return samples * self.cost
@@ -46,25 +46,25 @@ class StateVector(Simulator):
         qubits = len(self.wires)
         return qubits >= _WIDE_QUBITS or (qubits >= 7 and samples <= LANES // 2)
 
-    def launch(self, batch: Batch, kept: Array | None, keep: bool) -> Array | None:
-        wide, dtype, tiles = not batch.step, batch.shared.dtype, count_tiles(batch)
+    def run_kernel(self, launch: Launch, kept: Array | None, keep: bool) -> Array | None:
+        wide, dtype, tiles = not launch.step, launch.shared.dtype, count_tiles(launch)
         if wide not in self._plans:
-            self._plans[wide] = plan_sweeps(self.circuit, self.steps, self.wires, wide)
+            self._plans[wide] = plan_scans(self.circuit, self.steps, self.wires, wide)
         plan, factors = self._plans[wide], self._products.tables
         size = plan.rows * ROW + GAP
         if kept is None:
             keep = keep and tiles <= chunk_size(size * dtype.itemsize)
             kept = aligned(tiles * keep, size, dtype)
-        workers = affordable(min(batch.workers, tiles), 3 * size * dtype.itemsize)
-        share = wide and workers < batch.workers and len(self.wires) >= _SHARED_QUBITS
-        batch = batch._replace(workers=1 if share else workers)
-        vectors = aligned(3 * batch.workers, size, dtype)
+        workers = affordable(min(launch.workers, tiles), 3 * size * dtype.itemsize)
+        share = wide and workers < launch.workers and len(self.wires) >= _SHARED_QUBITS
+        launch = launch._replace(workers=1 if share else workers)
+        vectors = aligned(3 * launch.workers, size, dtype)
         if share:
-            kernel.share_gates(plan, factors, batch, vectors, kept)
+            kernel.share_gates(plan, factors, launch, vectors, kept)
         elif workers > 1:
-            kernel.share_tiles(plan, factors, batch, vectors, kept)
+            kernel.share_tiles(plan, factors, launch, vectors, kept)
         else:
-            kernel.simulate(0, plan, factors, batch, vectors, kept)
+            kernel.simulate(0, plan, factors, launch, vectors, kept)
         return kept
 
     def in_torch(self, batched: Tensor, shared: Tensor, start: Tensor) -> Tensor:

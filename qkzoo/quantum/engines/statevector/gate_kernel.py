@@ -24,21 +24,21 @@ from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Quad, record
 ROW = 2 * LANES
 PART = 2048  # rows that one thread takes at a time; few enough to stay in cache and sum in float32
 TAG = 32  # from this bit up, a row's number may carry that of its part, or its outcome
-PHASES = 4  # the axis of a sweep that does many diagonal gates; ``run`` to ``origin`` are its terms
+PHASES = 4  # the axis of a scan that does many diagonal gates; ``run`` to ``origin`` are its terms
 
-# A sweep's basis has ``inner`` vectors that stay within a part, and then those that do not.
-SWEEP = record("run axis origin basis inner dimensions flip lane_flip varies")
+# A scan's basis has ``inner`` vectors that stay within a part, and then those that do not.
+SCAN = record("run axis origin basis inner dimensions flip lane_flip varies")
 TERM = np.dtype([("column", "i8"), ("turns", "f8"), ("read", "i8"), ("signs", "i8")])
 FAMILY = record("flip lane_flip imaginary span first last")  # of words that flip the same wires
 WORD = record("column read signs")
 MARGINAL = record("column lanes basis stretch")
 
 
-class Sweeps(NamedTuple):
-    stages: Array  # the first sweep of each, and the end of the last
-    sweeps: Array
+class Scans(NamedTuple):
+    stages: Array  # the first scan of each, and the end of the last
+    scans: Array
     bases: Array
-    signs: Array  # (2 * LANES + sweeps, LANES)
+    signs: Array  # (2 * LANES + scans, LANES)
     terms: Array
     families: Array
     words: Array
@@ -48,9 +48,9 @@ class Sweeps(NamedTuple):
 
 
 @routine
-def apply(plan: Sweeps, products: Array, index: int, part: int, state: Array) -> None:
-    sweep = plan.sweeps[index]
-    axis, basis, flip, lanes = sweep.axis, sweep.basis, sweep.flip, sweep.lane_flip
+def apply(plan: Scans, products: Array, index: int, part: int, state: Array) -> None:
+    scan = plan.scans[index]
+    axis, basis, flip, lanes = scan.axis, scan.basis, scan.flip, scan.lane_flip
     gate = _gate(plan, products, index, 1.0)
     row, count = _walk(plan, index, part)
     for visited in range(1, count + 1):
@@ -61,12 +61,12 @@ def apply(plan: Sweeps, products: Array, index: int, part: int, state: Array) ->
 
 @routine
 def undo(
-    plan: Sweeps, products: Array, index: int, part: int, state: Array, adjoint: Array, out: Array
+    plan: Scans, products: Array, index: int, part: int, state: Array, adjoint: Array, out: Array
 ) -> None:
     """Undo a gate on both vectors, and sum Im <adjoint| P |state> for P = X, Y, Z."""
-    sweep = plan.sweeps[index]
-    axis, basis, flip, lanes = sweep.axis, sweep.basis, sweep.flip, sweep.lane_flip
-    varies = sweep.varies
+    scan = plan.scans[index]
+    axis, basis, flip, lanes = scan.axis, scan.basis, scan.flip, scan.lane_flip
+    varies = scan.varies
     gate = _gate(plan, products, index, -1.0)
     row, count = _walk(plan, index, part)
     zero = x = y = z = spread(state, 0.0)
@@ -87,17 +87,17 @@ def undo(
 
 
 @routine
-def collect(plan: Sweeps, products: Array, d_products: Array, index: int, slopes: Array) -> None:
-    """Turn a sweep's slopes into the gradient of its quaternion: (0, slopes) times itself."""
-    sweep = plan.sweeps[index]
+def collect(plan: Scans, products: Array, d_products: Array, index: int, slopes: Array) -> None:
+    """Turn a scan's slopes into the gradient of its quaternion: (0, slopes) times itself."""
+    scan = plan.scans[index]
     signs = _signs(plan, index, slopes)
-    share = spread(slopes, 1.0 if sweep.flip else 0.5)  # within one row, a pair is met twice
+    share = spread(slopes, 1.0 if scan.flip else 0.5)  # within one row, a pair is met twice
     total = tiles.load_quad(slopes, 0, LANES)
     for part in range(1, count_parts(plan)):
         other = tiles.load_quad(slopes, part * QUAD, LANES)
         total = tiles.add_scaled(total, other, spread(slopes, 1.0))
     a, b, c = total[X] * signs * signs, total[Y] * signs, total[Z] * signs
-    place = sweep.run * MATRIX
+    place = scan.run * MATRIX
     w, x, y, z = tiles.load_quad(products, place, LANES)
     real = 0.0 - (a * x + b * y + c * z)
     gradient = real, w * a + b * z - c * y, w * b + c * x - a * z, w * c + a * y - b * x
@@ -106,29 +106,29 @@ def collect(plan: Sweeps, products: Array, d_products: Array, index: int, slopes
 
 
 @routine
-def count_parts(plan: Sweeps) -> int:
+def count_parts(plan: Scans) -> int:
     return max(1, plan.rows // PART)
 
 
 @routine
-def _walk(plan: Sweeps, index: int, part: int) -> tuple[int, int]:
-    """Return a sweep's first row in a part, and its number of rows there."""
-    sweep = plan.sweeps[index]
-    row = sweep.origin ^ part << TAG
-    for vector in range(sweep.dimensions - 1, sweep.inner - 1, -1):
-        row = min(row, row ^ plan.bases[sweep.basis + vector])
-    return row, 0 if row >> TAG else 1 << sweep.inner
+def _walk(plan: Scans, index: int, part: int) -> tuple[int, int]:
+    """Return a scan's first row in a part, and its number of rows there."""
+    scan = plan.scans[index]
+    row = scan.origin ^ part << TAG
+    for vector in range(scan.dimensions - 1, scan.inner - 1, -1):
+        row = min(row, row ^ plan.bases[scan.basis + vector])
+    return row, 0 if row >> TAG else 1 << scan.inner
 
 
 @routine
-def _signs(plan: Sweeps, index: int, like: Array) -> Lanes:
+def _signs(plan: Scans, index: int, like: Array) -> Lanes:
     return spread(like, load(plan.signs, (2 * LANES + index) * LANES))
 
 
 @routine
-def _gate(plan: Sweeps, products: Array, index: int, direction: float) -> Quad:
+def _gate(plan: Scans, products: Array, index: int, direction: float) -> Quad:
     """Return each lane's quaternion: the gate, the gate with 0 and 1 exchanged, or nothing."""
-    w, x, y, z = tiles.load_quad(products, plan.sweeps[index].run * MATRIX, LANES)
+    w, x, y, z = tiles.load_quad(products, plan.scans[index].run * MATRIX, LANES)
     signs = _signs(plan, index, products)
     active, signs = signs * signs, signs * direction
     return w * active + (1.0 - active), x * active * direction, y * signs, z * signs

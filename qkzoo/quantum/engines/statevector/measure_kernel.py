@@ -16,23 +16,23 @@ from qkzoo.quantum.engines.simd import (
     spread,
     store,
 )
-from qkzoo.quantum.engines.statevector.gate_kernel import PART, ROW, TAG, Sweeps, load_pair
+from qkzoo.quantum.engines.statevector.gate_kernel import PART, ROW, TAG, Scans, load_pair
 from qkzoo.quantum.engines.statevector.phase_kernel import transform
-from qkzoo.quantum.engines.tiles import Batch
+from qkzoo.quantum.engines.tiles import Launch
 
 BLOCK = 256  # rows that stay in the fastest cache while every word passes over them
 
 
 @routine
-def measure_words(plan: Sweeps, batch: Batch, first: int, memory: Array) -> None:
+def measure_words(plan: Scans, launch: Launch, first: int, memory: Array) -> None:
     state, adjoint, room = memory[0], memory[1], memory[2]
-    used, outputs, rows = tiles.lanes_in_use(batch, first), batch.outputs, min(BLOCK, plan.rows)
+    used, outputs, rows = tiles.lanes_in_use(launch, first), launch.outputs, min(BLOCK, plan.rows)
     spare = rows * LANES  # one more vector of room, to reach single lanes
     for begin in range(0, plan.rows, BLOCK):
         for number in range(len(plan.families)):
             family = plan.families[number]
             masks, span = (family.flip, family.lane_flip, family.imaginary), family.span
-            if batch.backward:
+            if launch.backward:
                 for row in range(rows + 1):
                     store(room, row * LANES, 0.0)
             else:
@@ -44,9 +44,9 @@ def measure_words(plan: Sweeps, batch: Batch, first: int, memory: Array) -> None
                 word = plan.words[index]
                 column, low, high = word.column, word.read & (span - 1), word.read & -span
                 signs = spread(state, load(plan.signs, word.signs * LANES))
-                if batch.backward:
+                if launch.backward:
                     for lane in range(used):
-                        room[spare + lane] = 2 * outputs[first + lane * batch.step, column]
+                        room[spare + lane] = 2 * outputs[first + lane * launch.step, column]
                     weight = load(room, spare) * signs
                     for row in range(low, rows, span):
                         term = weight * (1 - 2 * parity((begin + row) & high))
@@ -58,8 +58,8 @@ def measure_words(plan: Sweeps, batch: Batch, first: int, memory: Array) -> None
                         total = total + load(room, row * LANES) * sign
                     store(room, spare, total * signs)
                     for lane in range(used):
-                        outputs[first + lane * batch.step, column] += room[spare + lane]
-            if batch.backward:
+                        outputs[first + lane * launch.step, column] += room[spare + lane]
+            if launch.backward:
                 transform(room, rows, span)
                 for row in range(rows):
                     a, b = _image(masks, state, begin + row)
@@ -67,10 +67,10 @@ def measure_words(plan: Sweeps, batch: Batch, first: int, memory: Array) -> None
 
 
 @routine
-def measure_marginals(plan: Sweeps, batch: Batch, first: int, memory: Array) -> None:
+def measure_marginals(plan: Scans, launch: Launch, first: int, memory: Array) -> None:
     """Walk over the rows in stretches that have one outcome in each lane."""
     state, adjoint, room = memory[0], memory[1], memory[2]
-    used, outputs = tiles.lanes_in_use(batch, first), batch.outputs
+    used, outputs = tiles.lanes_in_use(launch, first), launch.outputs
     for index in range(len(plan.marginals)):
         marginal = plan.marginals[index]
         stretch, basis, lanes = min(marginal.stretch, PART), marginal.basis, marginal.lanes
@@ -78,23 +78,23 @@ def measure_marginals(plan: Sweeps, batch: Batch, first: int, memory: Array) -> 
         store(room, 0, 0.0)
         for begin in range(0, plan.rows, stretch):
             outcome = place >> TAG
-            if batch.backward:
+            if launch.backward:
                 for lane in range(used):
                     column = marginal.column + (outcome ^ plan.bases[lanes + lane])
-                    room[lane] = 2 * outputs[first + lane * batch.step, column]
+                    room[lane] = 2 * outputs[first + lane * launch.step, column]
             weight, total = load(room, 0), spread(state, 0.0)
             for visited in range(begin + 1, begin + stretch + 1):
                 row = place & (plan.rows - 1)
                 a, b = load(state, row * ROW), load(state, row * ROW + LANES)
-                if batch.backward:
+                if launch.backward:
                     _add(adjoint, row, weight, a, b)
                 total = total + (a * a + b * b)
                 place ^= plan.bases[basis + lowest_bit(visited)]
-            if not batch.backward:
+            if not launch.backward:
                 store(room, 0, total)
                 for lane in range(used):
                     column = marginal.column + (outcome ^ plan.bases[lanes + lane])
-                    outputs[first + lane * batch.step, column] += room[lane]
+                    outputs[first + lane * launch.step, column] += room[lane]
 
 
 @routine

@@ -9,16 +9,16 @@ import math
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
 from qkzoo.quantum.engines.simd import LANES, Lanes, load, nearest, routine, spread, store
-from qkzoo.quantum.engines.statevector.gate_kernel import PART, ROW, Sweeps
+from qkzoo.quantum.engines.statevector.gate_kernel import PART, ROW, Scans
 
 
 @routine
-def compute(plan: Sweeps, values: Array, index: int, phases: Array) -> None:
+def compute(plan: Scans, values: Array, index: int, phases: Array) -> None:
     """Write each amplitude's phase, in turns."""
-    sweep = plan.sweeps[index]
+    scan = plan.scans[index]
     for row in range(plan.rows):
         store(phases, row * LANES, 0.0)
-    for number in range(sweep.run, sweep.origin):
+    for number in range(scan.run, scan.origin):
         term = plan.terms[number]
         turns = load(plan.signs, term.signs * LANES) * term.turns  # in double precision
         if term.column >= 0:
@@ -29,14 +29,14 @@ def compute(plan: Sweeps, values: Array, index: int, phases: Array) -> None:
 
 
 @routine
-def apply(plan: Sweeps, part: int, phases: Array, state: Array) -> None:
+def apply(plan: Scans, part: int, phases: Array, state: Array) -> None:
     for row in range(part * PART, min((part + 1) * PART, plan.rows)):
         cos, sin = tiles.wave(load(phases, row * LANES))
         _shift(state, row * ROW, cos, 0.0 - sin)
 
 
 @routine
-def undo(plan: Sweeps, part: int, phases: Array, state: Array, adjoint: Array) -> None:
+def undo(plan: Scans, part: int, phases: Array, state: Array, adjoint: Array) -> None:
     """Undo the phases on both vectors, and replace each by its gradient."""
     for row in range(part * PART, min((part + 1) * PART, plan.rows)):
         cos, sin = tiles.wave(load(phases, row * LANES))
@@ -46,10 +46,10 @@ def undo(plan: Sweeps, part: int, phases: Array, state: Array, adjoint: Array) -
 
 
 @routine
-def collect(plan: Sweeps, d_values: Array, index: int, phases: Array) -> None:
-    sweep = plan.sweeps[index]
+def collect(plan: Scans, d_values: Array, index: int, phases: Array) -> None:
+    scan = plan.scans[index]
     transform(phases, plan.rows, plan.rows)
-    for number in range(sweep.run, sweep.origin):
+    for number in range(scan.run, scan.origin):
         term = plan.terms[number]
         if term.column >= 0:
             signs, at = spread(phases, load(plan.signs, term.signs * LANES)), term.column * LANES

@@ -1,6 +1,6 @@
-"""Plans the state-vector kernel: each fused gate becomes sweeps over pairs of amplitudes.
+"""Plans the state-vector kernel: each fused gate becomes scans over pairs of amplitudes.
 
-Consecutive sweeps form a stage if the state splits into parts that none of them reaches out of.
+Consecutive scans form a stage if the state splits into parts that none of them reaches out of.
 A part then passes through the whole stage on one thread, while it lies in that core's cache.
 """
 
@@ -15,7 +15,7 @@ from qkzoo.quantum.circuit import CNOT, Array, Circuit, Word, Y
 from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.statevector import gate_kernel as kernel
 from qkzoo.quantum.engines.statevector.frame import Frame, echelon, lane_parities, reduced
-from qkzoo.quantum.engines.statevector.gate_kernel import PART, PHASES, TAG, Sweeps
+from qkzoo.quantum.engines.statevector.gate_kernel import PART, PHASES, TAG, Scans
 from qkzoo.quantum.engines.statevector.measure_kernel import BLOCK
 from qkzoo.quantum.engines.statevector.turns import Turn
 
@@ -25,7 +25,7 @@ _NEIGHBOURS = (1, 2, 4, 8, 16)  # a part holds whole stretches of memory, which 
 
 
 @dataclass(frozen=True)
-class _Sweep:
+class _Scan:
     run: int
     axis: int
     origin: int
@@ -34,9 +34,9 @@ class _Sweep:
     varies: bool = True
 
 
-def plan_sweeps(
+def plan_scans(
     circuit: Circuit, steps: Sequence[Turn | CNOT], wires: Sequence[int], wide: bool
-) -> Sweeps:
+) -> Scans:
     """Lay out the kernel's tables. ``wires`` take the index bits from the lowest up."""
     frame = Frame(wires, len(circuit.prepared), LANES.bit_length() - 1 if wide else 0)
     tables = _Tables(frame)
@@ -47,9 +47,9 @@ def plan_sweeps(
     for marginal in circuit.marginals:
         tables.add_marginal(marginal, column)
         column += 1 << len(marginal)
-    return Sweeps(
-        np.array([*tables.stages, len(tables.sweeps)], np.int64),
-        np.array(tables.sweeps, kernel.SWEEP),
+    return Scans(
+        np.array([*tables.stages, len(tables.scans)], np.int64),
+        np.array(tables.scans, kernel.SCAN),
         np.array(tables.bases, np.int64),
         np.array(tables.signs, float),
         np.array(tables.terms, kernel.TERM),
@@ -65,9 +65,9 @@ class _Tables:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.stages: list[int] = []
-        self.sweeps: list[tuple[int, ...]] = []
+        self.scans: list[tuple[int, ...]] = []
         self.bases: list[int] = []
-        # The parity of each lane under each mask, then their negatives, then each sweep's own.
+        # The parity of each lane under each mask, then their negatives, then each scan's own.
         self.signs: list[Array] = [
             sign * (-1.0) ** lane_parities(mask) for sign in (1, -1) for mask in range(LANES)
         ]
@@ -76,8 +76,8 @@ class _Tables:
         self.words: list[tuple[int, ...]] = []
         self.marginals: list[tuple[int, ...]] = []
 
-    def evolve(self, steps: Sequence[Turn | CNOT]) -> Iterator[_Sweep]:
-        """Move the frame through the gates, and yield their sweeps."""
+    def evolve(self, steps: Sequence[Turn | CNOT]) -> Iterator[_Scan]:
+        """Move the frame through the gates, and yield their scans."""
         frame, runs = self.frame, count()
         for diagonal, group in groupby(steps, lambda s: isinstance(s, CNOT) or s.is_diagonal):
             stretch, first = list(group), len(self.terms)
@@ -93,13 +93,13 @@ class _Tables:
                     continue
                 for origin, basis, pattern in frame.pairs(step):
                     self.signs.append(pattern)
-                    yield _Sweep(run, step.axis, origin, basis, flip, step.run.varies)
+                    yield _Scan(run, step.axis, origin, basis, flip, step.run.varies)
             if merged:
                 self.signs.append(np.ones(LANES))
-                yield _Sweep(first, PHASES, len(self.terms))
+                yield _Scan(first, PHASES, len(self.terms))
 
-    def add_stage(self, stage: Sequence[_Sweep], within: Sequence[int]) -> None:
-        """Add sweeps whose parts are the cosets of the span of ``within``."""
+    def add_stage(self, stage: Sequence[_Scan], within: Sequence[int]) -> None:
+        """Add scans whose parts are the cosets of the span of ``within``."""
         taken = {vector.bit_length() - 1 for vector in within}
         free = [bit for bit in range(self.frame.bits) if bit not in taken]
 
@@ -107,13 +107,13 @@ class _Tables:
             coset = reduced(row, within)
             return row | sum((coset >> bit & 1) << TAG + place for place, bit in enumerate(free))
 
-        self.stages.append(len(self.sweeps))
-        for sweep in stage:
-            origin, basis = sweep.origin, sweep.basis
-            if free and sweep.axis != PHASES:
+        self.stages.append(len(self.scans))
+        for scan in stage:
+            origin, basis = scan.origin, scan.basis
+            if free and scan.axis != PHASES:
                 origin, basis = tagged(origin), echelon(map(tagged, basis))
             walk = (*self._add_basis(basis), len(basis))
-            self.sweeps.append((sweep.run, sweep.axis, origin, *walk, *sweep.flip, sweep.varies))
+            self.scans.append((scan.run, scan.axis, origin, *walk, *scan.flip, scan.varies))
 
     def add_words(self, words: Sequence[Word]) -> None:
         families = defaultdict(list)
@@ -141,7 +141,7 @@ class _Tables:
         return first, sum(not vector >> TAG for vector in basis)
 
 
-def _stages(sweeps: Sequence[_Sweep], bits: int) -> Iterator[tuple[list[_Sweep], list[int]]]:
+def _stages(scans: Sequence[_Scan], bits: int) -> Iterator[tuple[list[_Scan], list[int]]]:
     """Yield stages, each with a basis of the rows in its first part."""
 
     def filled(within: list[int]) -> list[int]:
@@ -151,13 +151,13 @@ def _stages(sweeps: Sequence[_Sweep], bits: int) -> Iterator[tuple[list[_Sweep],
         return within
 
     start = list(_NEIGHBOURS[:bits])
-    stage, within = list[_Sweep](), start
-    for sweep in sweeps:
-        wider = echelon(sweep.flip[:1], within)
-        if stage and (len(wider) > _PART_BITS or PHASES in (sweep.axis, stage[0].axis)):
+    stage, within = list[_Scan](), start
+    for scan in scans:
+        wider = echelon(scan.flip[:1], within)
+        if stage and (len(wider) > _PART_BITS or PHASES in (scan.axis, stage[0].axis)):
             yield stage, filled(within)
-            stage, wider = [], echelon(sweep.flip[:1], start)
-        stage.append(sweep)
+            stage, wider = [], echelon(scan.flip[:1], start)
+        stage.append(scan)
         within = wider
     if stage:
         yield stage, filled(within)

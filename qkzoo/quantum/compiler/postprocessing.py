@@ -54,7 +54,7 @@ class _Tables:
     order: Constant | None  # of the outputs among raw columns and scalars, if any is a marginal
 
 
-class Readout:
+class Postprocessing:
     """Maps an engine's (B, raw) to (B, outputs), with shots between.
 
     Each call takes the present values of ``coefficients``, which are those seen in tracing.
