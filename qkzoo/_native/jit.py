@@ -1,8 +1,7 @@
 """Compiles CPU kernels with numba so that they live well beside torch."""
 
-import hashlib
+import logging
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
@@ -16,19 +15,12 @@ import torch
 from numba.core import event
 
 from qkzoo._native.kernel_cache import KernelCache
+from qkzoo._native.sources import digest_sources
+
+_log = logging.getLogger(__name__)
 
 # Vectorised sums and fused multiply-adds, without numba's promise that NaN and inf never occur.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-# What kernels use from outside their own folders.
-_SHARED = (
-    "_native/jit.py",
-    "_native/simd.py",
-    "_native/lanes.py",
-    "quantum/circuit.py",
-    "quantum/engines/simd.py",
-    "quantum/engines/tiles.py",
-    "kan/penalty.py",
-)
 _PROCESS = os.getpid()
 _POOL = Lock()  # Without OpenMP, numba aborts when two Python threads use its pool at once.
 
@@ -38,27 +30,27 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     # Without forceinline, a caller runs one build of its callee when freshly compiled and another
     # when loaded from the cache. They round differently, so a first run would differ from the rest.
     options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
-    function.__qualname__ += f"_{_sources(Path(function.__code__.co_filename).parent)}"
+    sources = digest_sources(function.__module__, Path(function.__code__.co_filename))
+    function.__qualname__ += f"_{sources}"
     dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError):  # Neither the install nor the user's cache folder is writable.
         dispatcher._cache = KernelCache(function)  # as cache=True would, with numba's own class
     return cast(Callable[..., Any], dispatcher)
 
 
-@cache
-def _sources(folder: Path) -> str:
-    """Digest the code that a kernel in ``folder`` can be built from.
-
-    numba's cache only watches a kernel's own file, and would outlive an update to what it calls.
-    """
-    shared = (Path(__file__).parents[1] / name for name in _SHARED)
-    content = b"".join(file.read_bytes() for file in (*sorted(folder.glob("*.py")), *shared))
-    return hashlib.sha256(content).hexdigest()[:8]
-
-
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small function into the loops of its callers."""
     return compiled(function, inline="always")
+
+
+def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a part of a kernel that allocates nothing, and so counts no references."""
+    return compiled(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a stage that Python never calls. LLVM inlines it many times faster than numba."""
+    return compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Kernel:
@@ -84,11 +76,19 @@ class Kernel:
         if threads == 1 or forked or not _POOL.acquire(blocking=False):
             return self.serial(*args)
         try:
-            _start_threads()
-            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-            return self._parallel(*args)
+            return self._on_threads(threads, args)
         finally:
             _POOL.release()
+
+    def _on_threads(self, threads: int, args: tuple[Any, ...]) -> Any:
+        """Run in parallel, and give the caller's own numba code its thread count back."""
+        _start_threads()
+        before = numba.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        try:
+            return self._parallel(*args)
+        finally:
+            numba.set_num_threads(before)
 
 
 @cache
@@ -106,7 +106,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, compilation: Any) -> None:
         if not self.given and compilation.data["dispatcher"].__module__.startswith("qkzoo."):
             self.given = True
-            print("qkzoo: compiling CPU kernels; later runs load them from disk", file=sys.stderr)
+            _log.info("Compiling CPU kernels; later runs load them from disk")
 
     def on_end(self, compilation: Any) -> None:
         pass

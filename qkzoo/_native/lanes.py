@@ -1,100 +1,55 @@
-"""What the KAN and backbone kernels do with the vectors of ``qkzoo.simd``.
+"""What kernels compute from vectors, beyond the operators: shuffles, sums, rounding and exp."""
 
-``loader`` and ``splatter`` give vectors of other widths, for the operators and ``store``.
-Arrays are two-dimensional and C-contiguous, and no index is checked.
-"""
-
-# numba's extension classes and decorators have no types.
-# mypy: disable-error-code="misc, untyped-decorator"
+# numba's decorators have no types.
+# mypy: disable-error-code="untyped-decorator"
 
 import math
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qkzoo._native.simd import INT32, WIDTH, Vector, convert
+from qkzoo._native.vector import INT32, LANES
 
 _FUSE = ("contract",)  # Lets LLVM fuse a multiplication with an addition.
-
-
-def _vector(builder: Any, scalars: list[Any]) -> Any:
-    vector = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), None)
-    for lane, scalar in enumerate(scalars):
-        vector = builder.insert_element(vector, scalar, INT32(lane))
-    return vector
-
-
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Point at array[row, column], which are the first three arguments."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    start = builder.mul(args[1], builder.extract_value(array.shape, 1))
-    return builder.gep(array.data, [builder.add(start, args[2])])
-
-
-def loader(width: int) -> Any:
-    """Return a function that reads array[row, column : column + width]."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        address = _address(context, builder, signature, args)
-        return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
-
-    @intrinsic
-    def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-        return Vector(array.dtype, width)(array, types.intp, types.intp), build
-
-    return load
-
-
-def splatter(width: int) -> Any:
-    """Return a function that copies a float into each of ``width`` lanes."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return convert(context, builder, args[0], signature.args[0], signature.return_type)
-
-    return intrinsic(lambda _, scalar: (Vector(scalar, width)(scalar), build))
-
-
-load, splat = loader(WIDTH), splatter(WIDTH)
+_INDICES = ir.VectorType(INT32, LANES)
 
 
 @intrinsic
-def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """Write the lanes from array[row, column] on."""
+def swap(_: Any, vector: Any, mask: Any) -> Any:
+    """Give lane l the value of lane l ^ mask."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
-        builder.store(args[3], builder.bitcast(address, args[3].type.as_pointer()), align=4)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, mask = args
+        if vector.dtype == types.float32 and "+avx2" in context.codegen().magic_tuple()[2]:
+            first = builder.insert_element(_INDICES(ir.Undefined), mask, INT32(0))
+            masks = builder.shuffle_vector(first, first, _INDICES([0] * LANES))
+            sources = builder.xor(masks, _INDICES(list(range(LANES))))
+            kind = ir.FunctionType(value.type, [value.type, _INDICES])
+            permute = builder.module.declare_intrinsic("llvm.x86.avx2.permps", fnty=kind)
+            return builder.call(permute, [value, sources])
+        for bit in (1, 2, 4):
+            swapped = builder.shuffle_vector(
+                value, value, _INDICES([i ^ bit for i in range(LANES)])
+            )
+            wanted = builder.icmp_unsigned("!=", builder.and_(mask, INT32(bit)), INT32(0))
+            value = builder.select(wanted, swapped, value)
+        return value
 
-    return types.void(array, types.intp, types.intp, Vector(array.dtype, lanes.width)), build
+    return vector(vector, types.int32), build
 
 
 @intrinsic
-def column(_: Any, array: Any, row: Any, index: Any) -> Any:
-    """Read array[row : row + WIDTH, index]."""
+def nearest(_: Any, vector: Any) -> Any:
+    """Round to whole numbers."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows = [builder.add(args[1], args[1].type(lane)) for lane in range(WIDTH)]
-        addresses = [_address(context, builder, signature, (args[0], r, args[2])) for r in rows]
-        return _vector(builder, [builder.load(address) for address in addresses])
+        name = f"llvm.rint.v{LANES}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), args)
 
-    return Vector(array.dtype)(array, types.intp, types.intp), build
-
-
-@intrinsic
-def gather(_: Any, array: Any, row: Any, column: Any, offsets: Any) -> Any:
-    """Read array[row, column + offset] for each lane's whole-numbered offset."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args)
-        steps = builder.fptosi(args[3], ir.VectorType(INT32, WIDTH))
-        lanes = [builder.extract_element(steps, INT32(lane)) for lane in range(WIDTH)]
-        return _vector(builder, [builder.load(builder.gep(address, [step])) for step in lanes])
-
-    return Vector(array.dtype)(array, types.intp, types.intp, offsets), build
+    return vector(vector), build
 
 
 @intrinsic
@@ -102,8 +57,8 @@ def interleave(_: Any, left: Any, right: Any) -> Any:
     """Take lanes from each side in turn, and return them as two vectors."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        order = [lane + side * WIDTH for lane in range(WIDTH) for side in range(2)]
-        masks = map(ir.VectorType(INT32, WIDTH), (order[:WIDTH], order[WIDTH:]))
+        order = [lane + side * LANES for lane in range(LANES) for side in range(2)]
+        masks = map(_INDICES, (order[:LANES], order[LANES:]))
         halves = [builder.shuffle_vector(*args, mask) for mask in masks]
         return context.make_tuple(builder, signature.return_type, halves)
 
@@ -115,9 +70,9 @@ def total(_: Any, lanes: Any) -> Any:
     """Add up the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, half = args[0], WIDTH // 2
+        vector, half = args[0], LANES // 2
         while half:
-            order = ir.Constant(ir.VectorType(INT32, WIDTH), [i ^ half for i in range(WIDTH)])
+            order = ir.Constant(_INDICES, [i ^ half for i in range(LANES)])
             vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
             half //= 2
         return builder.extract_element(vector, INT32(0))
@@ -133,7 +88,7 @@ def exp(_: Any, lanes: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         z = args[0]
-        real, whole = z.type, ir.VectorType(ir.IntType(bits), WIDTH)
+        real, whole = z.type, ir.VectorType(ir.IntType(bits), LANES)
         z = builder.select(builder.fcmp_ordered("<", z, real(80.0)), z, real(80.0))
         z = builder.select(builder.fcmp_ordered(">", z, real(-80.0)), z, real(-80.0))
 
@@ -141,7 +96,7 @@ def exp(_: Any, lanes: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
         biased = fused(z, real(1 / math.log(2)), real(exponent_bias + 0.5))
-        exponent = builder.fptosi(biased, ir.VectorType(INT32, WIDTH))
+        exponent = builder.fptosi(biased, _INDICES)
         n = builder.fsub(builder.sitofp(exponent, real), real(float(exponent_bias)))
         rest, series = fused(n, real(-math.log(2)), z), real(0.0)
         for power in range(degree, -1, -1):
@@ -150,16 +105,3 @@ def exp(_: Any, lanes: Any) -> Any:
         return builder.fmul(series, builder.bitcast(scale, real))
 
     return lanes(lanes), build
-
-
-@intrinsic
-def registers(_: Any, like: Any, size: Any) -> Any:
-    """Reserve ``len(size)`` vectors of an array's dtype, which LLVM can keep in registers."""
-    lanes = Vector(like.dtype)
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(lanes)
-        block = cgutils.alloca_once(builder, ir.ArrayType(vector, len(size)))
-        return builder.bitcast(block, vector.as_pointer())
-
-    return types.CPointer(lanes)(like, size), build

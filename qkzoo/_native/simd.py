@@ -1,65 +1,125 @@
-"""A vector of floats for numba kernels, on which ``+ - * / >=`` work lane by lane.
+"""Moves vectors between a kernel's arrays and its registers.
 
-LLVM's own vectoriser gives up on loops that hop through memory, and on short ones spends its time
-on alias checks and remainders, so the kernels say it outright. It compiles for any CPU. Either side
-of an operator may be a scalar, and ``>=`` gives 1.0 or 0.0.
+Arrays are C-contiguous. An index is either ``(row, column)`` in a two-dimensional array, or one
+number that counts the elements of an array of any shape. No index is checked.
 """
 
-import operator
-from collections.abc import Callable
+# numba's extension classes and decorators have no types.
+# mypy: disable-error-code="misc, untyped-decorator"
+
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-WIDTH = 8
-INT32 = ir.IntType(32)
-_FAST = ("contract", "nsz")  # Lets LLVM fuse a multiplication with an addition.
+from qkzoo._native.vector import INT32, LANES, Vector, convert
 
-
-class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Vector({dtype}, {width})")
+_ROW_AND_COLUMN = types.UniTuple(types.intp, 2)
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+def _index_type(index: Any) -> Any:
+    return _ROW_AND_COLUMN if isinstance(index, types.BaseTuple) else types.intp
 
 
-def convert(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
-    """Emit the code that changes a vector's precision, or repeats a scalar."""
-    vector = context.get_value_type(target)
-    if source == target:
-        return value
-    if isinstance(source, Vector):
-        widens = source.dtype.bitwidth < target.dtype.bitwidth
-        return (builder.fpext if widens else builder.fptrunc)(value, vector)
-    scalar = context.cast(builder, value, source, target.dtype)
-    first = builder.insert_element(vector(ir.Undefined), scalar, INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(INT32, target.width)(0))
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Point at array[index], which are the first two arguments."""
+    array, offset = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    if signature.args[1] == _ROW_AND_COLUMN:
+        row, column = cgutils.unpack_tuple(builder, offset)
+        offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
+    return builder.gep(array.data, [offset])
 
 
-def _define(operation: Callable[..., Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
-    def result(left: Any, right: Any) -> Any:
-        return next((side for side in (left, right) if isinstance(side, Vector)), None)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sides = zip(args, signature.args, strict=True)
-        left, right = (convert(context, builder, *side, signature.return_type) for side in sides)
-        return instruction(builder, left, right)
-
-    type_callable(operation)(lambda context: result)
-    for pair in [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]:
-        lower_builtin(operation, *pair)(emit)
+def _load_each(builder: Any, first: Any, steps: list[Any]) -> Any:
+    """Fill each lane with the element that lies its own number of steps past ``first``."""
+    scalars = [builder.load(builder.gep(first, [step])) for step in steps]
+    vector = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), None)
+    for lane, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar, INT32(lane))
+    return vector
 
 
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FAST))
-_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FAST))
-_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FAST))
-_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define(operator.ge, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))
+def loader(width: int) -> Any:
+    """Return ``load`` for vectors of this many lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        address = _address(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
+
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """Read the vector that starts at array[index]."""
+        return Vector(array.dtype, width)(array, _index_type(index)), build
+
+    return load
+
+
+def spreader(width: int) -> Any:
+    """Return ``spread`` for vectors of this many lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return convert(context, builder, args[1], signature.args[1], signature.return_type)
+
+    @intrinsic
+    def spread(_: Any, like: Any, value: Any) -> Any:
+        """Return a vector, or a scalar in every lane, in the precision of the array ``like``."""
+        return Vector(like.dtype, width)(like, value), build
+
+    return spread
+
+
+load, spread = loader(LANES), spreader(LANES)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector of any width, or a scalar in every lane, from array[index] on."""
+    stored = Vector(array.dtype, value.width if isinstance(value, Vector) else LANES)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = convert(context, builder, args[2], signature.args[2], stored)
+        address = _address(context, builder, signature, args)
+        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+    return types.void(array, _index_type(index), value), build
+
+
+@intrinsic
+def load_column(_: Any, array: Any, index: Any) -> Any:
+    """Read array[row : row + LANES, column]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape = context.make_array(array)(context, builder, args[0]).shape
+        columns = builder.extract_value(shape, 1)
+        steps = [builder.mul(columns, columns.type(lane)) for lane in range(LANES)]
+        return _load_each(builder, _address(context, builder, signature, args), steps)
+
+    return Vector(array.dtype)(array, _ROW_AND_COLUMN), build
+
+
+@intrinsic
+def gather(_: Any, array: Any, index: Any, offsets: Any) -> Any:
+    """Read, for each lane, the element that lies its whole-numbered offset past array[index]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = builder.fptosi(args[2], ir.VectorType(INT32, LANES))
+        steps = [builder.extract_element(whole, INT32(lane)) for lane in range(LANES)]
+        return _load_each(builder, _address(context, builder, signature, args), steps)
+
+    return Vector(array.dtype)(array, _index_type(index), offsets), build
+
+
+@intrinsic
+def registers(_: Any, like: Any, size: Any) -> Any:
+    """Reserve ``len(size)`` vectors of an array's dtype, which LLVM can keep in registers."""
+    lanes = Vector(like.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(lanes)
+        block = cgutils.alloca_once(builder, ir.ArrayType(vector, len(size)))
+        return builder.bitcast(block, vector.as_pointer())
+
+    return types.CPointer(lanes)(like, size), build

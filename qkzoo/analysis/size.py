@@ -1,14 +1,12 @@
 """Counts a model's parameters, qubits and gates."""
 
-import sys
-from pkgutil import resolve_name
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from qkzoo.analysis.study import Size
-from qkzoo.layers.probing import recording
+from qkzoo.kan import KANLayer
+from qkzoo.layers.probing import Part, recording
+from qkzoo.quantum import QuantumLayer, Quanvolution
 
 
 @torch.no_grad()
@@ -20,11 +18,11 @@ def measure_size(model: nn.Module, inputs: Tensor) -> Size:
         inputs: A batch, which shows each circuit its number of inputs.
     """
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    for layer in _instances(model, "qkzoo.kan.layer:KANLayer"):
+    for layer in _instances(model, KANLayer):
         parameters -= int((layer.mask == 0).sum()) * (layer.coef.shape[1] + 2)
-    filters = _instances(model, "qkzoo.quantum.quanvolution.layer:Quanvolution")
+    filters = _instances(model, Quanvolution)
     arrived = {each.layer: inputs.new_zeros(1, each.qubits) for each in filters}
-    layers = _instances(model, "qkzoo.quantum.layer:QuantumLayer")
+    layers = _instances(model, QuantumLayer)
     with recording(layers) as received:
         if len(layers) > len(filters):
             model(inputs)
@@ -37,9 +35,5 @@ def measure_size(model: nn.Module, inputs: Tensor) -> Size:
     )
 
 
-def _instances(model: nn.Module, name: str) -> list[Any]:
-    """Return the modules of a class. One that nobody has imported has none, and stays so."""
-    if name.partition(":")[0] not in sys.modules:
-        return []
-    kind = resolve_name(name)
+def _instances(model: nn.Module, kind: type[Part]) -> list[Part]:
     return [module for module in model.modules() if isinstance(module, kind)]

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from qkzoo._native.torch_internals import lerp_each_
 from qkzoo.errors import InputError
 
 _STATISTICS = ".running_mean", ".running_var"
@@ -51,7 +51,7 @@ class AverageWeights(Callback):
             return
         self._step, self.updates = trainer.global_step, self.updates + 1
         share = (1 - self.decay) / (1 - self.decay**self.updates)
-        torch._foreach_lerp_(self.aside, _weights(pl_module), share)
+        lerp_each_(self.aside, _weights(pl_module), share)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn == "fit":

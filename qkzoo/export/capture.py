@@ -1,28 +1,41 @@
 """Captures a model as a graph, in which all that depends on the weights alone is computed."""
 
 import json
+import re
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import chain
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import is_fake
 from torch.export import Dim, ExportedProgram
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
 
+from qkzoo import kan, quantum
+from qkzoo._native.torch_internals import is_fake, without_dispatch_modes, without_torch_function
+from qkzoo.layers import readout
+from qkzoo.layers.preprocessing import components
+from qkzoo.layers.qkan import circuits
 from qkzoo.quantum import QuantumLayer
 from qkzoo.zoo import Classifier
 
+
+def _any_class_of(*owners: ModuleType | type) -> str:
+    """Return a pattern for some classes, and all in some modules, as a graph's nodes name them."""
+    paths = (
+        f"{owner.__module__}.{owner.__name__}" if isinstance(owner, type) else f"{owner.__name__}."
+        for owner in owners
+    )
+    return f"({'|'.join(map(re.escape, paths))})"
+
+
 # Patterns of the modules that an operation can lie within. In int8, the first still compute in
 # float; of those, the second have matrices that are worth storing in int8.
-COMPUTED_IN_FLOAT = (
-    r"qkzoo\.(kan|quantum|layers\.(preprocessing\.components|readout|qkan\.circuits))\."
-)
-STORED_IN_INT8 = r"qkzoo\.(kan\.layer\.KANLayer|layers\.preprocessing\.components\.PCA)"
+COMPUTED_IN_FLOAT = _any_class_of(kan, quantum, components, readout, circuits)
+STORED_IN_INT8 = _any_class_of(kan.KANLayer, components.PCA)
 NOTHING_TO_QUANTISE = "--int8 finds no convolution, linear layer, KAN or PCA here; leave it out"
 
 
@@ -100,5 +113,5 @@ class _Folding(TorchFunctionMode):
         known_args, known_kwargs = map_aggregate((args, kwargs), resolve)
         if unknown:
             return func(*args, **kwargs)
-        with _disable_current_modes(), torch._C.DisableTorchFunction():
+        with without_dispatch_modes(), without_torch_function():
             return func(*known_args, **known_kwargs)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pennylane as qml
-import torch
 from torch import Tensor
 
 from qkzoo._native.eager import is_recording
+from qkzoo._native.torch_internals import without_torch_function
 from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.compiled import Compiled
 from qkzoo.quantum.compiler.batching import mixes_samples, parameters_of
@@ -43,7 +43,7 @@ class Prepared:
             return True
         if not (self.snapshot.has_tensors and is_recording()):
             return self.snapshot.is_current()
-        with eager(), torch._C.DisableTorchFunction():
+        with eager(), without_torch_function():
             return self.snapshot.is_current()
 
     def mixes_samples(self, rows: Tensor) -> bool:

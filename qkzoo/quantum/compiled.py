@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from qkzoo._native.eager import is_recording
+from qkzoo._native.torch_internals import assert_on_device
 from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import CNOT, Circuit, Rotation
 from qkzoo.quantum.compiler.source import Layout
@@ -85,6 +86,6 @@ class Compiled:
 def _check(conditions: Sequence[Tensor], messages: Sequence[str]) -> None:
     for condition, message in zip(conditions, messages, strict=True):
         if not condition.is_cpu:  # without waiting for the device
-            torch._assert_async(condition.all(), message)
+            assert_on_device(condition.all(), message)
         elif not condition.all():
             raise InputError(message)

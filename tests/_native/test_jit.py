@@ -48,7 +48,24 @@ def test_a_kernel_uses_torchs_thread_count_and_leaves_it_alone(run):
             kernels.threads_used(out)
             assert len(set(out)) == min(threads, 3), out
             assert torch.get_num_threads() == threads
+            assert kernels.numba.get_num_threads() == 3
     """)
+
+
+def test_compiling_is_logged_once_and_not_printed(run, capfd):
+    run("""
+        import logging.handlers
+
+        logging.getLogger("qkzoo").setLevel(logging.INFO)
+        logging.getLogger("qkzoo").addHandler(log := logging.handlers.BufferingHandler(9))
+        kernels.double.serial(np.ones(1))
+        assert log.buffer == []  # It is not one of qkzoo's.
+        kernels.threads_used.serial.__module__ = "qkzoo.kernels"
+        for dtype in (np.int32, np.int64):
+            kernels.threads_used.serial(np.zeros(1, dtype))
+        assert [record.msg.split()[0] for record in log.buffer] == ["Compiling"]
+    """)
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -90,10 +107,12 @@ def test_a_read_only_install_caches_in_the_users_folder_or_not_at_all(
 
 
 def test_a_cached_kernel_follows_an_update_to_another_file(run, tmp_path):
-    kernel = "from factor import FACTOR\n" + KERNEL.replace("*= 2", "*= FACTOR")
-    (tmp_path / "kernels.py").write_text(kernel)
+    (package := tmp_path / "kernels").mkdir()
+    kernel = "from kernels.factor import FACTOR\n" + KERNEL.replace("*= 2", "*= FACTOR")
+    (package / "double.py").write_text(kernel)
+    (package / "__init__.py").write_text("from kernels.double import double")
     for factor in (3, 40):
-        (tmp_path / "factor.py").write_text(f"FACTOR = {factor}")
+        (package / "factor.py").write_text(f"FACTOR = {factor}")
         run(f"values = np.ones(1); kernels.double.serial(values); assert values[0] == {factor}")
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import numba
 import pytest
 
+KERNEL = "from qkzoo._native.jit import compiled\n@compiled\ndef triple(x): return 3 * x"
 DAMAGES = {
     "empty": lambda content: b"",
     "cut short": lambda content: content[: len(content) // 2],
@@ -17,7 +18,7 @@ def fresh(tmp_path, monkeypatch):
     """Return the kernel as a new process would have it: with nothing in memory."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     source = tmp_path / "kernels.py"
-    source.write_text("from qkzoo.jit import compiled\n@compiled\ndef triple(x): return 3 * x")
+    source.write_text(KERNEL)
 
     def fresh():
         spec = importlib.util.spec_from_file_location("kernels", source)

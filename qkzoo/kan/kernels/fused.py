@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qkzoo._native.eager import is_plain
-from qkzoo._native.simd import WIDTH
+from qkzoo._native.torch_internals import has_storage
+from qkzoo._native.vector import LANES
 from qkzoo.errors import InputError
 from qkzoo.kan.bases import bspline
 from qkzoo.kan.edges import EdgeWeights, full_precision
@@ -60,7 +61,7 @@ class FusedSplines(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         tensors, penalty, needs = ctx.saved_tensors, ctx.penalty, ctx.needs_input_grad
-        if torch.is_grad_enabled() or not torch._C._has_storage(grads[0]):
+        if torch.is_grad_enabled() or not has_storage(grads[0]):
             return None, *_differentiable_backward(tensors, penalty, grads)
 
         # The arrays must not outlive the saved tensors, so a second pass makes them anew.
@@ -101,7 +102,7 @@ class _Call:
         if sizes != {(inputs, outputs)} or len(self.terms) < 2:  # The kernels check no index.
             shapes = [tuple(tensor.shape) for tensor in tensors[1:]]
             raise InputError(f"a KANLayer's knots and weights do not fit together: {shapes}")
-        work = self.x.size * (outputs + 3 * WIDTH)  # The basis costs about three vectors of edges.
+        work = self.x.size * (outputs + 3 * LANES)  # The basis costs about three vectors of edges.
         self.parts = min(work // _WORK_PER_THREAD, inputs, torch.get_num_threads()) or 1
 
     def forward(self, measure: bool) -> Any:

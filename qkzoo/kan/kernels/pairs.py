@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from qkzoo._native.lanes import load, registers, splat, store, total
-from qkzoo._native.simd import WIDTH
+from qkzoo._native.lanes import total
+from qkzoo._native.simd import load, registers, spread, store
+from qkzoo._native.vector import LANES
 from qkzoo.kan.kernels.tables import TILE, Array, Arrays, Terms, helper
 
 
 @helper
 def pairs_pay(table: Array, count: int) -> bool:
     """Whether the rows are long, and the samples are enough for most to find a partner."""
-    return bool(table.shape[1] > 6 * WIDTH and count > 2 * len(table))
+    return bool(table.shape[1] > 6 * LANES and count > 2 * len(table))
 
 
 @helper
@@ -45,7 +46,7 @@ def _fetch(
     A lone sample's row of y comes twice, so the second result must be stored before the first.
     """
     for j in range(len(terms)):
-        left[j], right[j] = splat(basis[j, a]), splat(basis[j, b])
+        left[j], right[j] = spread(basis, basis[j, a]), spread(basis, basis[j, b])
     row = int(basis[2 * len(terms), a])
     return row, start + np.intp(a), start + np.intp(a if b == TILE else b)
 
@@ -58,14 +59,14 @@ def forward_pairs(
     for pair in range(found):
         a, b = pairs[pair, 0], pairs[pair, 1]
         row, first, second = _fetch(a, b, basis, terms, start, left, right)
-        for vector in range(y.shape[1] // WIDTH):
-            o = vector * WIDTH
-            one, other = load(y, first, o), load(y, second, o)
+        for vector in range(y.shape[1] // LANES):
+            o = vector * LANES
+            one, other = load(y, (first, o)), load(y, (second, o))
             for j in range(len(terms)):
-                weights = load(table, len(table) - 1 if j == silu else row + j, o)
+                weights = load(table, (len(table) - 1 if j == silu else row + j, o))
                 one, other = one + weights * left[j], other + weights * right[j]
-            store(y, second, o, other)
-            store(y, first, o, one)
+            store(y, (second, o), other)
+            store(y, (first, o), one)
 
 
 @helper
@@ -82,26 +83,26 @@ def backward_pairs(
 ) -> None:
     table, grad_table = tables
     left, right, silu = registers(table, terms), registers(table, terms), len(terms) - 1
-    zero = splat(table.dtype.type(0))
+    zero = spread(table, 0.0)
     for pair in range(found):
         a, b = pairs[pair, 0], pairs[pair, 1]
         row, first, second = _fetch(a, b, basis, terms, start, left, right)
-        for vector in range(grad_y.shape[1] // WIDTH):
-            o = vector * WIDTH
-            one, other = load(grad_y, first, o), load(grad_y, second, o)
+        for vector in range(grad_y.shape[1] // LANES):
+            o = vector * LANES
+            one, other = load(grad_y, (first, o)), load(grad_y, (second, o))
             for j in range(len(terms)):
                 target = len(table) - 1 if j == silu else row + j
-                grad = load(grad_table, target, o) + one * left[j] + other * right[j]
-                store(grad_table, target, o, grad)
+                grad = load(grad_table, (target, o)) + one * left[j] + other * right[j]
+                store(grad_table, (target, o), grad)
         if not len(grad_x):
             continue
         for j in range(len(terms)):  # The registers now take the gradients of the basis values.
             left[j], right[j] = zero, zero
-        for vector in range(grad_y.shape[1] // WIDTH):
-            o = vector * WIDTH
-            one, other = load(grad_y, first, o), load(grad_y, second, o)
+        for vector in range(grad_y.shape[1] // LANES):
+            o = vector * LANES
+            one, other = load(grad_y, (first, o)), load(grad_y, (second, o))
             for j in range(len(terms)):
-                weights = load(table, len(table) - 1 if j == silu else row + j, o)
+                weights = load(table, (len(table) - 1 if j == silu else row + j, o))
                 left[j], right[j] = left[j] + weights * one, right[j] + weights * other
         one, other = zero, zero
         for j in range(len(terms)):

@@ -15,8 +15,9 @@ import numpy as np
 from numba import prange
 
 from qkzoo._native.jit import Kernel
-from qkzoo._native.lanes import load, registers, splat, store, total
-from qkzoo._native.simd import WIDTH
+from qkzoo._native.lanes import total
+from qkzoo._native.simd import load, registers, spread, store
+from qkzoo._native.vector import LANES
 from qkzoo.kan.kernels.pairs import backward_pairs, forward_pairs, pair_up, pairs_pay
 from qkzoo.kan.kernels.tables import (
     TILE,
@@ -38,15 +39,15 @@ from qkzoo.kan.kernels.tables import (
 def _merge(tile: Array, seen: int, count: int, i: int, moments: Arrays) -> None:
     """Add a tile's edges to the mean and squared deviations of the ``seen`` samples before."""
     mean, squares = moments
-    zero = splat(tile.dtype.type(0))
-    for o in range(0, mean.shape[1], WIDTH):
-        origin, sums, tile_squares = load(tile, 0, o), load(tile, 1, o), load(tile, 2, o)
-        step = origin + sums / count - load(mean, i, o)
+    zero = spread(tile, 0.0)
+    for o in range(0, mean.shape[1], LANES):
+        origin, sums, tile_squares = load(tile, (0, o)), load(tile, (1, o)), load(tile, (2, o))
+        step = origin + sums / count - load(mean, (i, o))
         between = step * step * (seen * count / (seen + count))
-        store(mean, i, o, load(mean, i, o) + step * (count / (seen + count)))
-        store(squares, i, o, load(squares, i, o) + tile_squares - sums * sums / count + between)
-        store(tile, 1, o, zero)
-        store(tile, 2, o, zero)
+        store(mean, (i, o), load(mean, (i, o)) + step * (count / (seen + count)))
+        store(squares, (i, o), load(squares, (i, o)) + tile_squares - sums * sums / count + between)
+        store(tile, (1, o), zero)
+        store(tile, (2, o), zero)
 
 
 @helper
@@ -74,17 +75,17 @@ def _forward(
             for b in range(count):
                 row = int(basis[2 * len(terms), b])
                 for j in range(len(terms)):
-                    values[j] = splat(basis[j, b])
-                for vector in range(width // WIDTH):
-                    o = vector * WIDTH
+                    values[j] = spread(basis, basis[j, b])
+                for vector in range(width // LANES):
+                    o = vector * LANES
                     edges = edge_values(table, row, o, values, terms)
-                    store(y, start + b, o, load(y, start + b, o) + edges)
+                    store(y, (start + b, o), load(y, (start + b, o)) + edges)
                     if measure:
                         if b == 0:
-                            store(tile, 0, o, edges)
-                        deviation = edges - load(tile, 0, o)
-                        store(tile, 1, o, load(tile, 1, o) + deviation)
-                        store(tile, 2, o, load(tile, 2, o) + deviation * deviation)
+                            store(tile, (0, o), edges)
+                        deviation = edges - load(tile, (0, o))
+                        store(tile, (1, o), load(tile, (1, o)) + deviation)
+                        store(tile, (2, o), load(tile, (2, o)) + deviation * deviation)
             if measure:
                 _merge(tile, start, count, i, moments)
 
@@ -106,7 +107,7 @@ def _backward(
     grad_table = np.zeros(table.shape, table.dtype)
     waiting, pairs = np.zeros(len(table), np.uint16), np.zeros((TILE + 1, 2), np.uint16)
     values, slopes = registers(table, terms), registers(table, terms)
-    zero = splat(table.dtype.type(0))
+    zero = spread(table, 0.0)
     (mean, pull), grad_x = moments, grads[0]
     silu, silu_row = len(terms) - 1, len(table) - 1
     for i in range(first, last):
@@ -121,25 +122,27 @@ def _backward(
             for b in range(count):
                 row = int(basis[2 * len(terms), b])
                 for j in range(len(terms)):
-                    values[j], slopes[j] = splat(basis[j, b]), splat(basis[len(terms) + j, b])
+                    values[j] = spread(basis, basis[j, b])
+                    slopes[j] = spread(basis, basis[len(terms) + j, b])
                 along_x = zero
-                for vector in range(width // WIDTH):
-                    o = vector * WIDTH
-                    grad = load(grad_y, start + b, o)
+                for vector in range(width // LANES):
+                    o = vector * LANES
+                    grad = load(grad_y, (start + b, o))
                     if len(mean):
-                        deviation = edge_values(table, row, o, values, terms) - load(mean, i, o)
-                        grad = grad + deviation * load(pull, i, o)
+                        deviation = edge_values(table, row, o, values, terms) - load(mean, (i, o))
+                        grad = grad + deviation * load(pull, (i, o))
                     if len(grad_x):
                         along_x = along_x + grad * edge_values(table, row, o, slopes, terms)
                     for j in range(len(terms)):
                         target = silu_row if j == silu else row + j
-                        store(grad_table, target, o, load(grad_table, target, o) + grad * values[j])
+                        summed = load(grad_table, (target, o)) + grad * values[j]
+                        store(grad_table, (target, o), summed)
                 if len(grad_x):
                     grad_x[i, np.uintp(start + b)] = total(along_x)
         untabulate(layer, i, silu - 1, grad_table, grads)
         for row in range(len(table)):
-            for o in range(0, width, WIDTH):
-                store(grad_table, row, o, zero)
+            for o in range(0, width, LANES):
+                store(grad_table, (row, o), zero)
 
 
 @Kernel
@@ -181,7 +184,7 @@ def _share(part: int, parts: int, inputs: int) -> tuple[int, int]:
 
 @helper
 def _pad(array: Array) -> Array:
-    if array.shape[1] % WIDTH == 0:
+    if array.shape[1] % LANES == 0:
         return array
     padded = padded_zeros(len(array), array.shape[1], array)
     for b in range(len(array)):
@@ -196,8 +199,8 @@ def _add_parts(sums: Array, parts: int, bias: Array) -> Array:
     y = np.empty((batch, len(bias)), sums.dtype)
     for b in range(batch):
         for part in range(1, parts):
-            for o in range(0, sums.shape[1], WIDTH):
-                store(sums, b, o, load(sums, b, o) + load(sums, part * batch + b, o))
+            for o in range(0, sums.shape[1], LANES):
+                store(sums, (b, o), load(sums, (b, o)) + load(sums, (part * batch + b, o)))
         for o in range(len(bias)):
             y[b, o] = sums[b, o] + bias[o]
     return y

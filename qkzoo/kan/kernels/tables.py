@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from qkzoo._native.jit import compiled
-from qkzoo._native.lanes import column, exp, gather, load, registers, splat, store
-from qkzoo._native.simd import WIDTH
+from qkzoo._native.lanes import exp
+from qkzoo._native.simd import gather, load, load_column, registers, spread, store
+from qkzoo._native.vector import LANES
 
 Array = Any
 Arrays = tuple[Array, ...]
@@ -22,17 +23,17 @@ helper = partial(compiled, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 @helper
 def padded_zeros(rows: int, columns: int, like: Array) -> Array:
     """Return zeros whose rows are padded to whole vectors."""
-    return np.zeros((rows, -(-columns // WIDTH) * WIDTH), like.dtype)
+    return np.zeros((rows, -(-columns // LANES) * LANES), like.dtype)
 
 
 @helper
 def transposed(x: Array, first: int, last: int) -> Array:
     """Return x[:, first:last].T, padded. It is copied in strips that stay in cache."""
     columns = padded_zeros(last - first, len(x), x)
-    whole = len(x) // WIDTH * WIDTH
-    for start in range(0, whole, WIDTH):
+    whole = len(x) // LANES * LANES
+    for start in range(0, whole, LANES):
         for i in range(last - first):
-            store(columns, i, start, column(x, start, first + i))
+            store(columns, (i, start), load_column(x, (start, first + i)))
     for b in range(whole, len(x)):
         for i in range(last - first):
             columns[i, b] = x[b, first + i]
@@ -44,10 +45,10 @@ def make_scratch(layer: Arrays, width: int, terms: Terms) -> Arrays:
     knots, k = layer[0], len(terms) - 2
     # k + 1 rows of zeros each side of the splines stand for those that the knots cannot define.
     # The SiLU comes last. A spare vector keeps rows of a power of two off one cache set.
-    table = np.zeros((knots.shape[1] + k + 2, width + WIDTH), knots.dtype)
+    table = np.zeros((knots.shape[1] + k + 2, width + LANES), knots.dtype)
     ends = np.zeros((1, knots.shape[1] + 2 * k), knots.dtype)
     # For each sample: k + 2 values, their k + 2 slopes, and its first row of the table.
-    basis = np.zeros((2 * len(terms) + 1, TILE + WIDTH), knots.dtype)
+    basis = np.zeros((2 * len(terms) + 1, TILE + LANES), knots.dtype)
     return table, ends, basis
 
 
@@ -87,26 +88,26 @@ def evaluate(
 ) -> None:
     """Run de Boor's recurrence on a tile of columns[i]."""
     k = len(terms) - 2
-    zero = splat(ends.dtype.type(0))
+    zero = spread(ends, 0.0)
     one = zero + 1
     below, above = registers(ends, terms), registers(ends, terms)
     values, shares = registers(ends, terms), registers(ends, terms)
     # Three short loops, because the processor overlaps their rounds better than a long one's.
-    for b in range(0, count, WIDTH):
-        x = load(columns, i, start + b)
+    for b in range(0, count, LANES):
+        x = load(columns, (i, start + b))
         gate = (x >= -80) / (exp(zero - x) + 1)  # The sigmoid.
-        store(basis, k + 1, b, x * gate)
-        store(basis, 2 * k + 3, b, gate + x * gate * (one - gate))
-    for b in range(0, count, WIDTH):
-        x, passed = load(columns, i, start + b), zero
+        store(basis, (k + 1, b), x * gate)
+        store(basis, (2 * k + 3, b), gate + x * gate * (one - gate))
+    for b in range(0, count, LANES):
+        x, passed = load(columns, (i, start + b)), zero
         for m in range(k, ends.shape[1] - k):
             passed = passed + (x >= ends[0, np.uintp(m)])
-        store(basis, 2 * k + 4, b, passed)
-    for b in range(0, count, WIDTH):
-        x, passed = load(columns, i, start + b), load(basis, 2 * k + 4, b)
+        store(basis, (2 * k + 4, b), passed)
+    for b in range(0, count, LANES):
+        x, passed = load(columns, (i, start + b)), load(basis, (2 * k + 4, b))
         inside = (passed >= 1) - (passed >= ends.shape[1] - 2 * k)
         for j in range(k):
-            below[j], above[j] = gather(ends, 0, j, passed), gather(ends, 0, k + j, passed)
+            below[j], above[j] = gather(ends, (0, j), passed), gather(ends, (0, k + j), passed)
 
         values[0] = inside
         for degree in range(1, k + 1):
@@ -121,8 +122,8 @@ def evaluate(
 
         shares[k], previous = zero, zero
         for j in range(k + 1):
-            store(basis, j, b, values[j])
-            store(basis, k + 2 + j, b, (previous - shares[j]) * k)
+            store(basis, (j, b), values[j])
+            store(basis, (k + 2 + j, b), (previous - shares[j]) * k)
             previous = shares[j]
 
 
@@ -130,7 +131,7 @@ def evaluate(
 def edge_values(table: Array, row: int, o: int, factors: Any, terms: Terms) -> Any:
     """Combine a sample's rows of the table, for the outputs from o on."""
     silu = len(terms) - 1
-    result = load(table, len(table) - 1, o) * factors[silu]
+    result = load(table, (len(table) - 1, o)) * factors[silu]
     for j in range(silu):
-        result = result + load(table, row + j, o) * factors[j]
+        result = result + load(table, (row + j, o)) * factors[j]
     return result

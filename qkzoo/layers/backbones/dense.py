@@ -13,7 +13,7 @@ import torch
 from numba import prange
 
 from qkzoo._native.jit import Kernel, compiled
-from qkzoo.layers.backbones.matmul import LANES, multiply, workspace
+from qkzoo.layers.backbones.matmul import TILE, multiply, workspace
 from qkzoo.layers.backbones.memory import Array, empty
 from qkzoo.layers.backbones.operation import Gradients
 from qkzoo.layers.backbones.transposition import transpose
@@ -22,7 +22,7 @@ from qkzoo.layers.backbones.windows import Footprint, bands
 Plan = tuple[Array, Array, int]  # ``bands``' runs and bounds, and their width
 
 BAND_VALUES = 1 << 16  # what a band's patches and outputs may hold, to stay in a core's cache
-BAND_WIDTHS = 4 * LANES, 64 * LANES  # least and most
+BAND_WIDTHS = 4 * TILE, 64 * TILE  # least and most
 BLOCK_ROWS = 6, 256  # of patches in one task of the backward pass: least worth a thread, and most
 
 
@@ -91,7 +91,7 @@ class DenseConvolution:
 
 def _band_width(rows: int, columns: int) -> int:
     width = min(max(BAND_VALUES // rows, BAND_WIDTHS[0]), BAND_WIDTHS[1], columns)
-    return -(-width // LANES) * LANES
+    return -(-width // TILE) * TILE
 
 
 @Kernel

@@ -10,13 +10,12 @@ from numba import config
 from numba.core.codegen import get_host_cpu_features
 
 from qkzoo._native.jit import compiled, inlined
-from qkzoo._native.lanes import loader, splatter, store
+from qkzoo._native.simd import loader, spreader, store
 from qkzoo.layers.backbones.memory import Array
 
-LANES = 16  # columns of the narrowest tile; its six rows take 12 of AVX2's 16 registers
+TILE = 16  # columns of the narrowest tile; its six rows take 12 of AVX2's 16 registers
 # AVX-512 has 32 registers of twice the size, and idles unless most of them hold a sum.
 IS_WIDE = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
-ZERO = np.float32(0)
 
 
 @compiled
@@ -25,15 +24,15 @@ def workspace(rows: int, columns: int) -> Array:
 
     An odd number of tiles keeps successive rows from competing for the same place in the cache.
     """
-    width = (-(-columns // LANES) | 1) * LANES
-    block = np.zeros(rows * width + LANES, np.float32)
-    start = -np.int64(block.ctypes.data) // block.itemsize % LANES
+    width = (-(-columns // TILE) | 1) * TILE
+    block = np.zeros(rows * width + TILE, np.float32)
+    start = -np.int64(block.ctypes.data) // block.itemsize % TILE
     return block[start : start + rows * width].reshape(rows, width)
 
 
 def _tiler(width: int) -> Callable[..., int]:
     """Return a function that multiplies as many tiles of this width as fit from ``start`` on."""
-    load, splat = loader(width), splatter(width)
+    load, spread = loader(width), spreader(width)
 
     def tiles(a: Array, b: Array, c: Array, depth: int, start: int, end: int, add: bool) -> int:
         last, end = len(a) - 1, end - (end - start) % width
@@ -43,26 +42,26 @@ def _tiler(width: int) -> Callable[..., int]:
                 a0, a1, a2 = a[first], a[min(first + 1, last)], a[min(first + 2, last)]
                 a3, a4 = a[min(first + 3, last)], a[min(first + 4, last)]
                 a5 = a[min(first + 5, last)]
-                s0 = s1 = s2 = s3 = s4 = s5 = splat(ZERO)
+                s0 = s1 = s2 = s3 = s4 = s5 = spread(c, 0.0)
                 for k in range(np.uint64(depth)):
-                    lanes = load(b, k, column)
+                    lanes = load(b, (k, column))
                     s0, s1, s2 = s0 + lanes * a0[k], s1 + lanes * a1[k], s2 + lanes * a2[k]
                     s3, s4, s5 = s3 + lanes * a3[k], s4 + lanes * a4[k], s5 + lanes * a5[k]
                 for row, total in enumerate((s0, s1, s2, s3, s4, s5), first):
                     if row <= last:
-                        store(c, row, column, total + load(c, row, column) if add else total)
+                        store(c, (row, column), total + load(c, (row, column)) if add else total)
         return end
 
     return inlined(tiles)
 
 
-_narrow, _double, _wide = _tiler(LANES), _tiler(2 * LANES), _tiler(4 * LANES)
+_narrow, _double, _wide = _tiler(TILE), _tiler(2 * TILE), _tiler(4 * TILE)
 
 
 @compiled
 def multiply(a: Array, b: Array, c: Array, depth: int, columns: int, accumulate: bool) -> None:
     """Write or add ``a[:, :depth] @ b[:depth, :columns]`` to ``c``; b and c are workspaces."""
-    done, end = 0, -(-columns // LANES) * LANES
+    done, end = 0, -(-columns // TILE) * TILE
     if IS_WIDE:
         done = _wide(a, b, c, depth, done, end, accumulate)
         done = _double(a, b, c, depth, done, end, accumulate)

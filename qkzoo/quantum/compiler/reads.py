@@ -16,14 +16,19 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from qkzoo._native.torch_internals import DISPATCH_MODULES
+from qkzoo.quantum import memory
+
 # Their globals are machinery, not settings. Of their objects, only what a method reads is watched.
 NUMERICAL_LIBRARIES = frozenset(
     ["autograd", "autoray", "cachetools", "networkx", "numpy", "pennylane", "scipy", "torch"]
 )
-_MACHINERY = (
-    "qkzoo.quantum.memory",
-    *(f"qkzoo.quantum.compiler.{name}" for name in ("reads", "recorder", "source", "tracing")),
-    *("pennylane.queuing", "torch._ops", "torch.utils._pytree"),
+# The modules that run around a quantum function. Nothing that they read is watched.
+MACHINERY = (
+    *(f"{__package__}.{name}" for name in ("reads", "recorder", "source", "tracing")),
+    memory.__name__,
+    "pennylane.queuing",
+    *DISPATCH_MODULES,
 )
 # These touch all of a module's parameters, buffers and children in order to find one.
 _MODULE_LOOKUPS = (nn.Module.__getattr__.__code__, nn.Module.__setattr__.__code__)
@@ -124,7 +129,7 @@ class Reads:
     def _study(self, code: CodeType, namespace: dict[str, Any]) -> _Called:
         module = namespace.get("__name__") or ""
         package = module.partition(".")[0]
-        if module.startswith(_MACHINERY) or code in _MODULE_LOOKUPS:
+        if module.startswith(MACHINERY) or code in _MODULE_LOOKUPS:
             return _Called(code, is_users=False)
         if package in NUMERICAL_LIBRARIES or package in sys.stdlib_module_names:
             return _Called(code, False, _loads(code).attributes if code.co_argcount else None)

@@ -15,9 +15,16 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from qkzoo._native.torch_internals import (
+    TorchDispatchMode,
+    data_getter,
+    tree_leaves,
+    tree_map_only,
+    view_base,
+    without_torch_dispatch,
+    without_torch_function,
+)
 from qkzoo.quantum.circuit import Array, UncompilableError
 from qkzoo.quantum.compiler.randomness import DRAWS
 
@@ -28,7 +35,6 @@ _SHAPE_ONLY = {"empty_like", "full_like", "ones_like", "zeros_like", "zero", "ne
 _SHAPE_ONLY |= {"new_full", "new_ones", "new_zeros"}
 _ARITHMETIC = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
 _ESCAPES = {"numpy", "tolist", "__array__", "item", "__float__", "__bool__", "detach", "detach_"}
-_DATA = vars(torch._C.TensorBase)["data"].__get__
 _READS = "reads the value of an input or weight in Python, as a branch on data does"
 _CAPTURES = "uses a trainable tensor that is not one of its arguments"
 
@@ -97,7 +103,7 @@ class ArithmeticRecorder(TorchDispatchMode):
     def is_traced(self, value: object) -> bool:
         if not isinstance(value, Tensor):
             return False
-        with torch._C.DisableTorchFunction():
+        with without_torch_function():
             return _key(value) in self._storages and bool((self._view(value) >= 0).any())
 
     def is_tracer(self, value: object) -> bool:
@@ -107,7 +113,7 @@ class ArithmeticRecorder(TorchDispatchMode):
 
     def ids(self, tensor: Tensor) -> Array:
         """Return the ids of a tensor's elements, giving constants new ones."""
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        with without_torch_function(), without_torch_dispatch():
             known = _key(tensor) in self._storages
             ids = self._view(tensor).copy() if known else np.full(tensor.shape, -1)
             if (missing := ids < 0).any():
@@ -135,14 +141,14 @@ class ArithmeticRecorder(TorchDispatchMode):
         """Remember an untraced tensor whose value the trace depends on."""
         if tensor.requires_grad:
             self.problem = self.problem or _CAPTURES
-        base = tensor if tensor._base is None else tensor._base
+        base = tensor if (viewed := view_base(tensor)) is None else viewed
         if not base.is_inference():
             self.constant_tensors[id(base)] = base
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        with torch._C.DisableTorchFunction():
+        with without_torch_function():
             return self._dispatch(func, args, kwargs or {})
 
     def _dispatch(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -261,7 +267,7 @@ class _Guard(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         recorder = self.recorder
-        if getattr(func, "__name__", "") in _ESCAPES or func == _DATA:
+        if getattr(func, "__name__", "") in _ESCAPES or func == data_getter:
             if recorder.is_traced(args[0]):
                 recorder.problem = recorder.problem or _READS + ", or detaches it"
             else:

@@ -31,8 +31,8 @@ import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import is_fake
 
+from qkzoo._native.torch_internals import is_fake, is_transformed
 from qkzoo.quantum.compiler.randomness import Generator
 from qkzoo.quantum.compiler.reads import NUMERICAL_LIBRARIES, Reads
 
@@ -232,7 +232,7 @@ def _is_opaque(value: Any) -> bool:
 
 
 def _is_placeholder(tensor: Tensor) -> bool:
-    return is_fake(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return is_fake(tensor) or is_transformed(tensor)
 
 
 def _all_same(old: Any, new: Any) -> bool:

@@ -12,8 +12,8 @@ import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
+from qkzoo._native.torch_internals import without_dispatch_modes, without_transforms
 from qkzoo.errors import InputError
 from qkzoo.quantum.circuit import (
     Circuit,
@@ -147,8 +147,8 @@ def observe(source: Source, signature: Signature) -> tuple[Reads, tuple[int, ...
 def eager() -> Iterator[None]:
     """Leave whatever the caller is doing to torch: the first call may come from anywhere."""
     with (
-        _disable_current_modes(),
-        torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack(),
+        without_dispatch_modes(),
+        without_transforms(),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from qkzoo._native.torch_internals import tree_leaves, tree_map_only
 from qkzoo.quantum.circuit import Array, UncompilableError
 from qkzoo.quantum.compiler.recorder import ArithmeticRecorder, Node, Operand, aten
 from qkzoo.quantum.constant import Constant

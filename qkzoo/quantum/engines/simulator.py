@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from qkzoo._native.eager import is_recording
+from qkzoo._native.torch_internals import is_batched_gradient
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import Array
-from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.tiles import Launch
 from qkzoo.quantum.memory import in_chunks, require_memory
 
@@ -84,7 +85,7 @@ class _OnKernel(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         *inputs, kept = ctx.saved_tensors
-        if torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(gradient):
+        if torch.is_grad_enabled() or is_batched_gradient(gradient):
             # Higher derivatives and batched Jacobians need a backward pass that torch can see into.
             _, pull_back, *_ = torch.func.vjp(ctx.simulator.in_torch, *inputs)
             return None, None, *pull_back(gradient)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qkzoo._native.jit import compiled
+from qkzoo._native.jit import compiled, routine
+from qkzoo._native.lanes import nearest
+from qkzoo._native.simd import load, spread, store
+from qkzoo._native.vector import LANES, Lanes
 from qkzoo.quantum.circuit import Array, X, Y, Z
-from qkzoo.quantum.engines.simd import LANES, Lanes, load, nearest, routine, spread, store
 
 Quad = tuple[Lanes, Lanes, Lanes, Lanes]
 

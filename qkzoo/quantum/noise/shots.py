@@ -9,9 +9,8 @@ from numba import prange
 from torch import Tensor
 
 from qkzoo._native.eager import is_recording
-from qkzoo._native.jit import Kernel
+from qkzoo._native.jit import Kernel, routine
 from qkzoo.quantum.circuit import Array
-from qkzoo.quantum.engines.simd import routine
 
 _FEW = 2**14  # draws, for which torch needs a millisecond: not worth compiling a kernel
 _BLOCK = 512

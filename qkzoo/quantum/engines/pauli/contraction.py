@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import Array, Circuit
 from qkzoo.quantum.engines.pauli import kernel
 from qkzoo.quantum.engines.pauli.network import Network, Transfer
 from qkzoo.quantum.engines.pauli.steps import Gather, Product, lay_out
 from qkzoo.quantum.engines.runs import Products, Run
-from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
 from qkzoo.quantum.engines.tiles import GAP, Launch
 from qkzoo.quantum.memory import affordable, chunk_size

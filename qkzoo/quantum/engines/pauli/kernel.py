@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from qkzoo._native.jit import Kernel, compiled
+from qkzoo._native.jit import Kernel, compiled, routine
+from qkzoo._native.simd import load, spread, store
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.simd import LANES, load, routine, spread, store
 from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Factors, Launch, Quad, Scratch, record
 
 # Sizes count elements, lanes included. A gather has terms, and a product has none.

@@ -4,9 +4,9 @@ from functools import cached_property
 
 from torch import Tensor
 
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import Array, Circuit, Z
 from qkzoo.quantum.engines.runs import Products
-from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.simulator import Simulator, aligned, count_tiles
 from qkzoo.quantum.engines.statevector import kernel
 from qkzoo.quantum.engines.statevector.gate_kernel import ROW, Scans

@@ -10,8 +10,8 @@ from operator import xor
 
 import numpy as np
 
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import CNOT, Array, Word, X, Z
-from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.statevector.turns import Turn
 
 

@@ -7,18 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkzoo._native.bits import lowest_bit
+from qkzoo._native.jit import routine
+from qkzoo._native.lanes import swap
+from qkzoo._native.simd import load, spread, store
+from qkzoo._native.vector import LANES, Lanes
 from qkzoo.quantum.circuit import Array, X, Y, Z
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.simd import (
-    LANES,
-    Lanes,
-    load,
-    lowest_bit,
-    routine,
-    spread,
-    store,
-    swap,
-)
 from qkzoo.quantum.engines.tiles import MATRIX, QUAD, Quad, record
 
 ROW = 2 * LANES

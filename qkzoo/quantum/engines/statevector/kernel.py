@@ -6,10 +6,11 @@ A worker's ``memory`` is three vectors: the state, its adjoint, and room for pha
 import numpy as np
 from numba import prange
 
-from qkzoo._native.jit import Kernel, compiled
+from qkzoo._native.jit import Kernel, compiled, routine, stage
+from qkzoo._native.simd import load, store
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.simd import LANES, load, routine, stage, store
 from qkzoo.quantum.engines.statevector import gate_kernel as gates
 from qkzoo.quantum.engines.statevector import phase_kernel as phases
 from qkzoo.quantum.engines.statevector.gate_kernel import PHASES, ROW, Scans

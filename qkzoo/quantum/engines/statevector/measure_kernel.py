@@ -4,18 +4,12 @@ Words that flip the same wires differ only in their signs, so they share one pas
 and a Walsh-Hadamard transform, of which each then reads a few entries.
 """
 
+from qkzoo._native.bits import lowest_bit, parity
+from qkzoo._native.jit import routine
+from qkzoo._native.simd import load, spread, store
+from qkzoo._native.vector import LANES, Lanes
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.simd import (
-    LANES,
-    Lanes,
-    load,
-    lowest_bit,
-    parity,
-    routine,
-    spread,
-    store,
-)
 from qkzoo.quantum.engines.statevector.gate_kernel import PART, ROW, TAG, Scans, load_pair
 from qkzoo.quantum.engines.statevector.phase_kernel import transform
 from qkzoo.quantum.engines.tiles import Launch

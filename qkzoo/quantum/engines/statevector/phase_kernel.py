@@ -6,9 +6,12 @@ indices at once, is a Walsh-Hadamard transform, and so is its gradient.
 
 import math
 
+from qkzoo._native.jit import routine
+from qkzoo._native.lanes import nearest
+from qkzoo._native.simd import load, spread, store
+from qkzoo._native.vector import LANES, Lanes
 from qkzoo.quantum.circuit import Array
 from qkzoo.quantum.engines import tiles
-from qkzoo.quantum.engines.simd import LANES, Lanes, load, nearest, routine, spread, store
 from qkzoo.quantum.engines.statevector.gate_kernel import PART, ROW, Scans
 
 

@@ -11,8 +11,8 @@ from itertools import count, groupby
 
 import numpy as np
 
+from qkzoo._native.vector import LANES
 from qkzoo.quantum.circuit import CNOT, Array, Circuit, Word, Y
-from qkzoo.quantum.engines.simd import LANES
 from qkzoo.quantum.engines.statevector import gate_kernel as kernel
 from qkzoo.quantum.engines.statevector.frame import Frame, echelon, lane_parities, reduced
 from qkzoo.quantum.engines.statevector.gate_kernel import PART, PHASES, TAG, Scans
