@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from qkzoo._native.environment import variables_restored
+
 __version__ = "0.1.0"
 __all__ = ["Estimator", "compare", "cross_validate", "load"]
 
@@ -23,7 +25,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'qkzoo' has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name]), name)
+        with variables_restored():
+            return getattr(import_module(_MODULES[name]), name)
 
     def __dir__() -> list[str]:
         return [*globals(), *_MODULES]

@@ -1,1 +1,1 @@
-"""What the kernels need of numba and of torch's internals. Nothing here is public."""
+"""What reaches into numba, LLVM, torch's internals and the process. Nothing here is public."""

@@ -17,6 +17,7 @@ from qkzoo.datamodules.datasets import kinematics
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.readers.cache import cache_path, cached_array
 from qkzoo.datamodules.readers.inputs import Inputs
+from qkzoo.datamodules.readers.progress import is_quiet
 from qkzoo.datamodules.samples import Array, Samples, consecutive_splits
 from qkzoo.errors import InputError
 
@@ -148,7 +149,9 @@ class Jets(KFoldDataModule):
         if not file.count:
             raise InputError(f"{path} holds no jets; replace it")
         done = 0
-        with tqdm(desc=path.name, total=file.count, unit="jet", delay=2, leave=False) as bar:
+        with tqdm(
+            desc=path.name, total=file.count, unit="jet", delay=2, leave=False, disable=is_quiet()
+        ) as bar:
             for momenta, labels in file.chunks:
                 if (bad := ~np.isfinite(momenta).all((1, 2))).any():
                     raise InputError(

@@ -39,8 +39,8 @@ class QuarkGluon(Jets):
         with open_numpy(path) as archive:
             if "X" not in archive:
                 return None
-        with zipfile.ZipFile(path) as members, members.open("X.npy") as file:  # only its header
-            shape, _ = read_header(file)
+            with zipfile.ZipFile(path) as members, members.open("X.npy") as file:  # only its header
+                shape, _ = read_header(file)
         return JetFile(shape[0], _chunks(path)) if len(shape) == 3 and shape[2] >= 3 else None
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from qkzoo.datamodules.datasets.jets import CHUNK, JetFile, Jets
 from qkzoo.datamodules.readers.download import download
+from qkzoo.datamodules.readers.origin import raised_within
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
 
@@ -21,6 +22,7 @@ MD5 = {
     "test": "13163479dee30a5fe546e4536cc3d04d",
 }
 _LABEL = "is_signal_new"
+_Block = tuple[list[str], Any, str | None]  # its columns, its node, and its field in that node
 
 
 @dataclass(kw_only=True, eq=False)
@@ -72,31 +74,43 @@ def _chunks(path: Path, count: int, wanted: list[str]) -> Iterator[tuple[Array, 
 
 
 @contextmanager
-def _blocks(path: Path) -> Iterator[list[tuple[list[str], Any, str | None]]]:
-    """Yield each block of a pandas frame: its columns, its node, and its field in that node.
+def _blocks(path: Path) -> Iterator[list[_Block]]:
+    """Yield the blocks of a pandas frame.
 
     pandas itself would unpickle the file's attributes, and so run whatever code they hold.
     """
     import tables
 
+    blocks = None
     try:
         with tables.open_file(path, allow_pickle=False) as file:
-            frame = file.get_node("/table")
-            if "table" in frame:
-                node = frame.table
-                fields = node.colnames[1:]  # after the index
-                yield [(_strings(node.attrs[f"{name}_kind"]), node, name) for name in fields]
-            else:
-                names = (f"block{block}" for block in range(frame._v_attrs.nblocks))
-                yield [
-                    (frame[f"{name}_items"][:].astype(str).tolist(), frame[f"{name}_values"], None)
-                    for name in names
-                ]
+            yield (blocks := _find_blocks(file.get_node("/table")))
     except (tables.HDF5ExtError, AttributeError, LookupError, TypeError, ValueError) as error:
+        if blocks is not None and not raised_within(error, "tables"):  # The caller's own fault.
+            raise
         raise InputError(
             f"{path} is damaged, or is no pandas HDF5 file with the key 'table'; "
             "save it again, or delete it to download it again"
         ) from error
+
+
+def _find_blocks(frame: Any) -> list[_Block]:
+    blocks: list[_Block]
+    if "table" in frame:
+        node = frame.table
+        fields = node.colnames[1:]  # after the index
+        blocks = [(_strings(node.attrs[f"{name}_kind"]), node, name) for name in fields]
+    else:
+        names = (f"block{block}" for block in range(frame._v_attrs.nblocks))
+        blocks = [
+            (frame[f"{name}_items"][:].astype(str).tolist(), frame[f"{name}_values"], None)
+            for name in names
+        ]
+        if any(node.shape != (blocks[0][1].nrows, len(columns)) for columns, node, _ in blocks):
+            raise InputError("its blocks are not numbers for the same rows")
+    if not blocks:
+        raise InputError("it has no columns")
+    return blocks
 
 
 def _strings(pickled: bytes) -> list[str]:

@@ -94,7 +94,10 @@ def _decode_colour(file: Any) -> Array | None:
         pixels = imagecodecs.jpeg2k_decode(path.read_bytes())
     elif file.format == "PPM" and (tile := file.tile[0]).codec_name == "ppm" and tile.args[1] > 255:
         shape = file.height, file.width, 3
-        pixels = np.fromfile(path, ">u2", math.prod(shape), offset=tile.offset).reshape(shape)
+        pixels = np.fromfile(path, ">u2", math.prod(shape), offset=tile.offset)
+        if pixels.size < math.prod(shape):
+            raise InputError("it is cut short")
+        pixels = pixels.reshape(shape)
     return pixels if pixels is not None and pixels.itemsize > 1 else None
 
 

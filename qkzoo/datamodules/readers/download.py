@@ -14,6 +14,7 @@ from urllib.request import urlopen
 from filelock import FileLock
 from tqdm import tqdm
 
+from qkzoo.datamodules.readers.progress import is_quiet
 from qkzoo.errors import InputError
 from qkzoo.files import atomic, remove_scraps
 
@@ -64,7 +65,9 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def _fetch(url: str, path: Path, md5: str) -> None:
     with atomic(path) as scratch, urlopen(url, timeout=30) as response:
-        bar = tqdm.wrapattr(response, "read", response.length, desc=path.name, leave=False)
+        bar = tqdm.wrapattr(
+            response, "read", response.length, desc=path.name, leave=False, disable=is_quiet()
+        )
         with bar as source, scratch.open("w+b") as file:
             shutil.copyfileobj(source, file)
             file.seek(0)

@@ -20,6 +20,8 @@ from qkzoo.datamodules.readers.deep_pixels import (
     to_fractions,
     without_alpha,
 )
+from qkzoo.datamodules.readers.origin import raised_within
+from qkzoo.datamodules.readers.progress import is_quiet
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
 
@@ -88,6 +90,9 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as file:
             yield file
     except (OSError, RuntimeError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        is_the_files = isinstance(error, InputError | OSError)
+        if not (is_the_files or raised_within(error, "PIL", "imagecodecs")):
+            raise
         raise InputError(f"{path} is not a readable image ({error}); fix or remove it") from error
 
 
@@ -139,7 +144,9 @@ def measure_ranges(paths: Sequence[Path]) -> dict[str, list[float]]:
 def read_images(paths: Sequence[Path], read: Callable[[Path], Read]) -> Iterator[Read]:
     """Decode in parallel and in order, with a progress bar. An error names every bad file."""
     failures: dict[Path, InputError] = {}
-    bar = tqdm(total=len(paths), desc="decoding", unit="image", leave=False, delay=1)
+    bar = tqdm(
+        total=len(paths), desc="decoding", unit="image", leave=False, delay=1, disable=is_quiet()
+    )
     with ThreadPoolExecutor(os.cpu_count()) as pool, bar:
         for start in range(0, len(paths), 512):  # A bounded queue keeps the memory flat.
             queue = [(path, pool.submit(read, path)) for path in paths[start : start + 512]]

@@ -32,19 +32,39 @@ def open_numpy(path: Path) -> Iterator[Mapping[str, Array]]:
             if not zipfile.is_zipfile(file) and path.suffix.lower() != ".npy":
                 raise zipfile.BadZipFile("it is no whole zip archive")
             file.seek(0)
-            content = np.load(file)
-            yield content if isinstance(content, NpzFile) else {"X": content}
+            with _parsed_by_numpy():
+                content = np.load(file)
+            yield _Archive(file) if isinstance(content, NpzFile) else {"X": content}
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(
             f"{path} is corrupt or not an .npz file ({error}); save or download it again"
         ) from error
-    except ValueError as error:
-        if "pickle" in str(error):
-            raise InputError(
-                f"{path} holds Python objects, which are unsafe to load; "
-                "save text with .astype(str) and numbers with .astype(float)"
-            ) from error
+    except _PickledError as error:
+        raise InputError(
+            f"{path} holds Python objects, which are unsafe to load; "
+            "save text with .astype(str) and numbers with .astype(float)"
+        ) from error
+    except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+class _PickledError(InputError):
+    """An array can be read only by unpickling it."""
+
+
+@contextmanager
+def _parsed_by_numpy() -> Iterator[None]:
+    """Put NumPy's refusal of an array's bytes down to the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise (_PickledError if "pickle" in str(error) else InputError)(str(error)) from error
+
+
+class _Archive(NpzFile):
+    def __getitem__(self, key: str) -> Array:
+        with _parsed_by_numpy():
+            return super().__getitem__(key)
 
 
 def read_npz(
@@ -169,8 +189,9 @@ def _join(
 
 def read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool]:
     """Return an array's shape, and whether the bytes that follow are uint8 in C order."""
-    np.lib.format.read_magic(member)
-    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
+    with _parsed_by_numpy():
+        np.lib.format.read_magic(member)
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
     return shape, dtype == np.uint8 and not fortran_order
 
 

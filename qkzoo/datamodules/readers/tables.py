@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qkzoo.datamodules.readers.origin import raised_within
 from qkzoo.datamodules.readers.sheet import Column, Sheet, name_key, tidy_name
 from qkzoo.errors import InputError
 
@@ -42,6 +43,9 @@ def read_table(path: Path, column: str | None = None, sheet: str | None = None) 
     except (OSError, MemoryError):
         raise
     except Exception as error:  # Each reader has its own errors, with no common base.
+        is_the_files = isinstance(error, InputError | UnicodeError | csv.Error | pa.ArrowException)
+        if not (is_the_files or raised_within(error, "chardet", "clevercsv", "pandas")):
+            raise
         raise InputError(
             f"{path} cannot be read as a table ({str(error).strip()[:200]}); "
             "save it again as CSV, Parquet or xlsx"

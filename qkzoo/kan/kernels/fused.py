@@ -10,7 +10,6 @@ from torch import Tensor
 from qkzoo._native.eager import is_plain
 from qkzoo._native.torch_internals import has_storage
 from qkzoo._native.vector import LANES
-from qkzoo.errors import InputError
 from qkzoo.kan.bases import bspline
 from qkzoo.kan.edges import EdgeWeights, full_precision
 from qkzoo.kan.kernels import penalty as penalty_kernels
@@ -101,7 +100,7 @@ class _Call:
         sizes = {(len(knots), len(self.bias)), scales[0].shape, scales[1].shape, scales[2].shape}
         if sizes != {(inputs, outputs)} or len(self.terms) < 2:  # The kernels check no index.
             shapes = [tuple(tensor.shape) for tensor in tensors[1:]]
-            raise InputError(f"a KANLayer's knots and weights do not fit together: {shapes}")
+            raise ValueError(f"a KANLayer's knots and weights do not fit together: {shapes}")
         work = self.x.size * (outputs + 3 * LANES)  # The basis costs about three vectors of edges.
         self.parts = min(work // _WORK_PER_THREAD, inputs, torch.get_num_threads()) or 1
 

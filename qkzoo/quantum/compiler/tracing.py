@@ -126,9 +126,19 @@ def first_rehearsal(source: Source, signature: Signature) -> tuple[tuple[int, ..
             errors.append(error)
         else:
             return shape, tape
+    if _runs_unrecorded(source, signature):  # Then the fault is the recorder's.
+        raise errors[0]
     raise InputError(
         f"the circuit fails on inputs of {signature.features} features: {_first_line(errors[0])}"
     ) from errors[0]
+
+
+def _runs_unrecorded(source: Source, signature: Signature) -> bool:
+    try:
+        source.tape(*signature.example(seed=0))
+    except Exception:  # The user's function may fail in any way.
+        return False
+    return True
 
 
 def observe(source: Source, signature: Signature) -> tuple[Reads, tuple[int, ...], Any]:
