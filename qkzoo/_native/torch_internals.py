@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, _ops
 from torch._functorch import pyfunctorch
 from torch._subclasses import fake_tensor
+from torch.nn.modules import batchnorm
 from torch.utils import _python_dispatch, _pytree
 
 # Whether anything is watching or transforming torch's operations.
@@ -37,5 +38,6 @@ data_getter = vars(torch._C.TensorBase)["data"].__get__  # what a mode sees of `
 view_base: Callable[[Tensor], Tensor | None] = attrgetter("_base")
 DISPATCH_MODULES = (_ops.__name__, _pytree.__name__)
 
+BatchNormBase = batchnorm._BatchNorm
 assert_on_device = torch._assert_async
 lerp_each_ = torch._foreach_lerp_

@@ -54,9 +54,9 @@ class ComponentCircuit(Classifier, ABC):
         super().__init__(input_shape, num_classes)
         self.angles = Components(input_shape, components)
         self.components = wires = self.angles.count
-        design = zoo_ansatz(self.ansatz, wires, layers, num_classes, entangle, reupload)
+        ansatz = zoo_ansatz(self.ansatz, wires, layers, num_classes, entangle, reupload)
         self.head = variational_classifier(
-            design, num_classes, init, noise, shots, backend, classical
+            ansatz, num_classes, init, noise, shots, backend, classical
         )
         self._controls = zoo_controls(classical, entangle and wires > 1)
 

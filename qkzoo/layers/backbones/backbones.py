@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from qkzoo._native.torch_internals import BatchNormBase
 from qkzoo.errors import InputError
 from qkzoo.kan.checks import whole_number
 from qkzoo.layers.backbones.catalogue import create, unfit
@@ -128,12 +128,12 @@ def _running_statistics_for_single_values(network: nn.Module) -> Iterator[None]:
     def choose_mode(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         norm.training = not is_single_value(inputs[0])
 
-    # After a synchronised fit, Lightning leaves a _BatchNorm of its own in each norm's place.
+    # After a synchronised fit, Lightning leaves a BatchNorm of its own in each norm's place.
     # During one, a norm sees the other ranks' samples too.
     norms = [
         layer
         for layer in network.modules()
-        if isinstance(layer, _BatchNorm) and layer.training
+        if isinstance(layer, BatchNormBase) and layer.training
         if not isinstance(layer, nn.SyncBatchNorm)
     ]
     hooks = [norm.register_forward_pre_hook(choose_mode) for norm in norms]
