@@ -132,6 +132,10 @@ def _names_in(code: CodeType) -> set[str]:
 
 def _path_of(target: Any) -> str:
     named = target if hasattr(target, "__qualname__") else type(target)
+    if str(named.__module__).startswith("qkzoo."):  # Checkpoints keep it, and modules may move.
+        public = ".".join([*named.__module__.split(".")[:2], named.__qualname__])
+        if _leads_to(public, named):
+            return public
     return f"{named.__module__}.{named.__qualname__}"
 
 
