@@ -57,6 +57,8 @@ class KFoldDataModule(LightningDataModule, ABC):
     """A table of each sample's group, such as a patient. A group never parts between splits."""
     group: str | None = None
     """The column that holds the group."""
+    encoding: str | None = None
+    """That of its CSV files, such as cp1251, unless they are UTF-8, UTF-16 or cp1252."""
     group_copies: bool = True
     """Whether to keep a sample and its copies on one side of every split."""
     rename_classes: dict[str | int, str | int] | None = None
@@ -94,7 +96,7 @@ class KFoldDataModule(LightningDataModule, ABC):
         samples = _renamed(self.load(), self.rename_classes or {})
         groups = samples.groups
         if self.groups is not None:
-            groups = read_groups(Path(self.groups), self.group, samples)
+            groups = read_groups(Path(self.groups), self.group, samples, self.encoding)
         if groups is None and self.group is not None:
             raise InputError(f"data.group is {self.group!r}, so give its table: --data.groups")
         is_benchmark = self.published and "test" in samples.splits
@@ -211,7 +213,7 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def read_inputs(self, path: Path, model: Provenance) -> Inputs:
         """Read new, unlabelled inputs for a trained model."""
-        return read_inputs(path, model)
+        return read_inputs(path, model, encoding=self.encoding)
 
     def setup(self, stage: str) -> None:
         if self.trainer is not None:  # Ranks that each drew a seed would not share out one shuffle.

@@ -53,7 +53,7 @@ def predict(
     if id_column is None:
         inputs, names = data.read_inputs(source, model.provenance)
     else:
-        inputs, names = read_rows(source, model.provenance, id_column)
+        inputs, names = read_rows(source, model.provenance, id_column, data.encoding)
     trainer = build_trainer(config, out.parent, "predict")
     rows = np.arange(len(inputs))
     data.predict_dataloader = lambda: Batches(

@@ -1,5 +1,6 @@
 """Keeps a circuit's traces, and traces again when what they were made from has changed."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,13 @@ from qkzoo._native.torch_internals import without_torch_function
 from qkzoo.quantum.circuit import UncompilableError
 from qkzoo.quantum.compiled import Compiled
 from qkzoo.quantum.compiler.batching import mixes_samples, parameters_of
-from qkzoo.quantum.compiler.randomness import DRAWS, GLOBAL_GENERATORS, rewound
+from qkzoo.quantum.compiler.randomness import (
+    DRAWS,
+    GLOBAL_GENERATORS,
+    PYTHONS_GENERATOR,
+    draws_from_python,
+    rewound,
+)
 from qkzoo.quantum.compiler.snapshot import Snapshot
 from qkzoo.quantum.compiler.source import Source
 from qkzoo.quantum.compiler.tracing import Signature, eager, observe, rehearse, trace
@@ -112,6 +119,10 @@ def _prepare(source: Source, signature: Signature, noise: Noise, backend: Any) -
             inputs, weights = signature.example(seed=0)
             rehearse(source, inputs.view(shape), weights)
         drawn = position.moved()
+        if PYTHONS_GENERATOR in drawn and threading.active_count() > 1:
+            inputs, weights = signature.example(seed=0)
+            if not draws_from_python(lambda: rehearse(source, inputs.view(shape), weights)):
+                drawn.remove(PYTHONS_GENERATOR)
 
     unwatchable = _why_unwatchable(snapshot)
     unrepeatable = DRAWS if drawn or reads.draws_entropy else unwatchable

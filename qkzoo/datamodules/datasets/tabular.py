@@ -26,7 +26,7 @@ class Table(KFoldDataModule):
     """A workbook's sheet. By default the one that has the target."""
 
     def load(self) -> Samples:
-        table = read_table(Path(self.path), self.target, self.sheet)
+        table = read_table(Path(self.path), self.target, self.sheet, self.encoding)
         labels, class_names = read_classes(table, self.target)
         own_group = [self.group] if self.group is not None and self.groups is None else []
         inputs, names = read_features(table, self.features, [self.target, *own_group, *self.ignore])

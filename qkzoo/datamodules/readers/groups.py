@@ -14,14 +14,16 @@ from qkzoo.datamodules.samples import Array, Samples
 from qkzoo.errors import InputError
 
 
-def read_groups(path: Path, column: str | None, samples: Samples) -> Array:
+def read_groups(
+    path: Path, column: str | None, samples: Samples, encoding: str | None = None
+) -> Array:
     """Return each sample's group.
 
     Samples that are files are found by name. For others, lines follow the dataset's order, unless
     there is an ``index`` column. With a ``split`` column, order and indices count within each of
     the dataset's own splits.
     """
-    table = read_table(path, column)
+    table = read_table(path, column, encoding=encoding)
     if samples.files is not None:
         naming, lines = _find_files(table, samples.files)
         return read_names(table, column or _group_column(table, naming))[lines]

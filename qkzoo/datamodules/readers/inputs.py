@@ -21,7 +21,9 @@ from qkzoo.errors import InputError
 Inputs = tuple[Array, list[str] | None]  # samples, and their names if they have any
 
 
-def read_inputs(path: Path, model: Provenance, channels: Channels = "auto") -> Inputs:
+def read_inputs(
+    path: Path, model: Provenance, channels: Channels = "auto", encoding: str | None = None
+) -> Inputs:
     """Read images, a NumPy file or a table. ``channels`` decides where a shape fits both ways."""
     shape = tuple(model.input_shape)
     if not path.exists():
@@ -30,7 +32,7 @@ def read_inputs(path: Path, model: Provenance, channels: Channels = "auto") -> I
         with open_numpy(path) as archive:
             return _shaped(read_unlabelled(archive), shape, channels), None
     if model.feature_names and path.suffix.lower() in tables.SUFFIXES:
-        return read_rows(path, model)
+        return read_rows(path, model, encoding=encoding)
     if len(shape) != 3:
         kinds = "a table or an .npz file" if model.feature_names else "an .npz file"
         raise InputError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
@@ -43,11 +45,13 @@ def read_inputs(path: Path, model: Provenance, channels: Channels = "auto") -> I
     return inputs, list(map(as_text, files))
 
 
-def read_rows(path: Path, model: Provenance, id_column: str | None = None) -> Inputs:
+def read_rows(
+    path: Path, model: Provenance, id_column: str | None = None, encoding: str | None = None
+) -> Inputs:
     """Read a model's features from a table, and the rows' names from a column of it."""
     if not model.feature_names or path.suffix.lower() not in tables.SUFFIXES:
         raise InputError("--id is for a table, and a model with named features; leave it out")
-    table = tables.read_table(path, model.feature_names[0])
+    table = tables.read_table(path, model.feature_names[0], encoding=encoding)
     names = None if id_column is None else table.text(id_column).tolist()
     trained = model.config.get("data", {}).get("init_args", {})
     others = [trained.get("target"), trained.get("group"), *trained.get("ignore", [])]

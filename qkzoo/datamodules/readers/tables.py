@@ -16,18 +16,22 @@ from qkzoo.errors import InputError
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 2**15
 _ROWS_AT_ONCE = 256  # as Python's own strings, which take several times the room of Arrow's
 _ROW = pa.large_list(pa.large_string())
 
 
-def read_table(path: Path, column: str | None = None, sheet: str | None = None) -> Sheet:
+def read_table(
+    path: Path, column: str | None = None, sheet: str | None = None, encoding: str | None = None
+) -> Sheet:
     """Read a CSV, TSV, Parquet or Excel file, without its empty rows and any title.
 
     Args:
         path: The file.
         column: A column that the table is known to have, which tells the header from a title.
         sheet: A workbook's sheet. It may be left out if only one can be meant.
+        encoding: A text file's, unless it is UTF-8, UTF-16 or Windows' cp1252.
     """
     if not path.is_file():
         raise FileNotFoundError(f"there is no table at {path}; give a CSV, Parquet or xlsx file")
@@ -38,7 +42,7 @@ def read_table(path: Path, column: str | None = None, sheet: str | None = None) 
         if suffix in WORKBOOKS:
             grids = _read_workbook(path, sheet)
         else:
-            grid, delimiter = _read_text(path)
+            grid, delimiter = _read_text(path, encoding)
             grids = {"": grid}
     except (OSError, MemoryError):
         raise
@@ -63,12 +67,15 @@ def read_table(path: Path, column: str | None = None, sheet: str | None = None) 
     return next(iter(tables.values()))
 
 
-def _read_text(path: Path) -> tuple[pa.Array, str]:
+def _read_text(path: Path, encoding: str | None) -> tuple[pa.Array, str]:
     """Return a file's rows and its delimiter."""
     import chardet
     import clevercsv
 
-    encoding = chardet.detect(path.read_bytes(), max_bytes=sys.maxsize)["encoding"]
+    if encoding is None:
+        content = path.read_bytes()
+        found = chardet.detect(content, max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
+        encoding = found["encoding"]
     with path.open(encoding=encoding) as file:
         start = [file.readline(), *file.readlines(_SNIFFED_CHARACTERS)]
         sample = "".join(start[:_SNIFFED_LINES])

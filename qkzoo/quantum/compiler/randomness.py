@@ -2,7 +2,8 @@
 
 import pickle
 import random
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,8 +13,9 @@ import torch
 Generator = random.Random | np.random.RandomState | np.random.Generator | torch.Generator
 
 DRAWS = "draws random numbers"
+PYTHONS_GENERATOR: random.Random = vars(random)["_inst"]
 GLOBAL_GENERATORS: tuple[Generator, ...] = (
-    vars(random)["_inst"],
+    PYTHONS_GENERATOR,
     np.random.mtrand._rand,
     torch.default_generator,
 )
@@ -57,6 +59,23 @@ def rewound(generators: Iterable[Generator]) -> Iterator[Position]:
         yield position
     finally:
         position.restore()
+
+
+def draws_from_python(work: Callable[[], object]) -> bool:
+    """Whether this very thread draws from ``random``. Other threads, such as Dask's, may too."""
+    owners: set[int] = set()
+
+    def note(frame: object, event: str, function: object) -> None:
+        if event == "c_call":
+            owners.add(id(getattr(function, "__self__", None)))
+
+    previous = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        work()
+    finally:
+        sys.setprofile(previous if callable(previous) else None)
+    return id(PYTHONS_GENERATOR) in owners
 
 
 def _state(generator: Generator) -> Any:

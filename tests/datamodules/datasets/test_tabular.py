@@ -161,3 +161,14 @@ def test_predict_and_test_match_columns_by_name(qkzoo, frame):
     assert "no column 'width'" in qkzoo.refuses(
         "predict --ckpt_path run/best.ckpt --input short.csv"
     )
+
+
+@pytest.mark.parametrize("rows", [4, 500])
+@pytest.mark.parametrize(
+    ("names", "encoding", "options"),
+    [(["dose µg", "T °C"], "cp1252", {}), (["длина", "доза"], "cp1251", {"encoding": "cp1251"})],
+)
+def test_a_windows_header_keeps_its_names(rows, names, encoding, options):
+    lines = [",".join([*names, "y"]), *(f"{k / 7:.2f},{k % 9},{k % 2}" for k in range(rows))]
+    Path("t.csv").write_bytes("\n".join(lines).encode(encoding))
+    assert Table(path="t.csv", target="y", **options).samples.feature_names == names

@@ -3,6 +3,8 @@
 import itertools
 import random
 import sys
+import threading
+import time
 import warnings
 from dataclasses import dataclass
 from functools import partial
@@ -265,3 +267,22 @@ def test_dropout_runs_on_pennylane_in_training_alone(assert_matches):
     with pytest.warns(FallbackWarning, match="random numbers"):
         assert len({model.train().layer(inputs)[0, 0].item() for _ in range(10)}) == 2
     assert model.eval().layer.summary(inputs).engine == "state vector"
+
+
+@pytest.mark.parametrize("draws", [False, True])
+def test_another_threads_random_numbers_are_not_taken_for_the_circuits(draws, recwarn):
+    def circuit(inputs, weights):
+        time.sleep(0.005)  # The other thread has its turn.
+        qml.RX(inputs[..., 0] * weights[0] + (random.uniform(0, 1) if draws else 0), 0)
+        return qml.expval(qml.Z(0))
+
+    def draw_until(stop):
+        while not stop.wait(0.001):
+            random.random()
+
+    threading.Thread(target=draw_until, args=(stop := threading.Event(),)).start()
+    try:
+        QuantumLayer(circuit, {"weights": (1,)})(torch.ones(3, 1))
+    finally:
+        stop.set()
+    assert any("draws random numbers" in str(each.message) for each in recwarn) == draws
