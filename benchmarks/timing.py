@@ -5,7 +5,11 @@ import time
 from collections.abc import Callable
 
 
-def side_by_side(*calls: Callable[[], object], seconds: float = 1.0) -> list[float]:
+def side_by_side(
+    *calls: Callable[[], object],
+    seconds: float = 1.0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
     """Return each call's median time in seconds, after one warm-up call.
 
     The calls take turns for three rounds, so that a slow moment of the machine hits them all.
@@ -18,9 +22,9 @@ def side_by_side(*calls: Callable[[], object], seconds: float = 1.0) -> list[flo
         for call, times in zip(calls, samples, strict=True):
             end = time.perf_counter() + seconds / 3
             while True:
-                start = time.perf_counter()
+                start = clock()
                 call()
-                times.append(time.perf_counter() - start)
+                times.append(clock() - start)
                 if time.perf_counter() > end:
                     break
     return [statistics.median(times) for times in samples]
