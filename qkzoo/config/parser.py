@@ -114,13 +114,10 @@ class ConfigParser(LightningArgumentParser):
             raise InputError(f"{error}; {hint}" if hint else str(error)) from error
 
     def as_config(self, parsed: Namespace, sections: Sequence[str] = SECTIONS) -> Config:
-        dumped = json.loads(self.dump(parsed, format="json", skip_unset=False))
-        config = {key: dumped.get(key) for key in sections}
-        data = config.get("data", {}).get("init_args", {})
-        for key in _DATA_PATHS:  # A checkpoint must find its data from any working folder.
-            if isinstance(data.get(key), str):
-                data[key] = str(Path(data[key]).expanduser().absolute())
-        return config
+        return _as_config(self.as_json(parsed), sections)
+
+    def as_json(self, parsed: Namespace) -> str:
+        return str(self.dump(parsed, format="json", skip_unset=False))
 
 
 def complete(config: Config) -> Config:
@@ -131,7 +128,7 @@ def complete(config: Config) -> Config:
     whole: Config = {}
     for name in SECTIONS:
         with _parser(name).advising():
-            whole |= _parser(name).as_config(_parsed(name, config), [name])
+            whole |= _as_config(_completed_text(name, _text(name, config)), [name])
     return dict(with_references(whole, config))
 
 
@@ -143,9 +140,27 @@ def build(config: Config, section: str) -> Any:
         raise InputError(concise(str(error))) from error
 
 
+def _as_config(text: str, sections: Sequence[str]) -> Config:
+    dumped = json.loads(text)
+    config = {key: dumped.get(key) for key in sections}
+    data = config.get("data", {}).get("init_args", {})
+    for key in _DATA_PATHS:  # A checkpoint must find its data from any working folder.
+        if isinstance(data.get(key), str):
+            data[key] = str(Path(data[key]).expanduser().absolute())
+    return config
+
+
 def _parsed(section: str, config: Config) -> Namespace:
-    given = {section: config[section]} if section in config else {}
-    return _parsed_text(section, json.dumps(given)).clone()
+    return _parsed_text(section, _text(section, config)).clone()
+
+
+def _text(section: str, config: Config) -> str:
+    return json.dumps({section: config[section]} if section in config else {})
+
+
+@lru_cache(256)
+def _completed_text(section: str, text: str) -> str:
+    return _parser(section).as_json(_parsed_text(section, text).clone())
 
 
 @lru_cache(256)
