@@ -29,7 +29,9 @@ class Scores:
     def join(cls, parts: Sequence[Self]) -> Self:
         """Put batches in dataset order, dropping the repeats that pad ranks' shards."""
         whole = cls.chain(parts)
-        return whole[torch.from_numpy(np.unique(whole.index.numpy(), return_index=True)[1])]
+        if ((index := whole.index.numpy())[1:] > index[:-1]).all():
+            return whole
+        return whole[torch.from_numpy(np.unique(index, return_index=True)[1])]
 
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(self.logits[rows], self.labels[rows], self.index[rows])

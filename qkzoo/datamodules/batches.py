@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +41,11 @@ class Batches:
         return len(self._starts())
 
     def __iter__(self) -> Iterator[Batch]:
-        if not len(self.rows):
-            return
         rows = self.rows if self.shuffle is None else self.shuffle().permutation(self.rows)
-        share = np.resize(rows, self._share() * self.world_size)[self.rank :: self.world_size]
-        for part in np.split(share, self._starts()[1:]):
+        if self.world_size > 1:
+            rows = np.resize(rows, self._share() * self.world_size)[self.rank :: self.world_size]
+        for start, end in pairwise([*self._starts(), len(rows)]):
+            part = rows[start:end].copy()
             inputs = torch.from_numpy(np.ascontiguousarray(self.inputs[part]))
             yield Batch(inputs, torch.from_numpy(self.labels[part]).long(), torch.from_numpy(part))
 

@@ -3,13 +3,16 @@
 import logging
 import os
 import random
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 # The variables that Lightning and a fit set. Those of several devices must outlast each fit.
 _VARIABLES = (
@@ -53,9 +56,15 @@ def isolated(threads: int | None = None) -> Iterator[None]:
         )
         if threads is not None:
             undo.callback(torch.set_num_threads, torch.get_num_threads())
-            undo.enter_context(threadpool_limits(threads))
+            undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=threads))
             torch.set_num_threads(threads)
         yield
+
+
+@lru_cache(1)
+def _thread_pools(imported_modules: int) -> Any:
+    """Finding them takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 def _set_variable(name: str, value: str | None) -> None:

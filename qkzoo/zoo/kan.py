@@ -15,6 +15,8 @@ from qkzoo.layers.preprocessing.squash import Squash, even_sample
 from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier, TrainingData
 
+_NO_PENALTY = Penalty()
+
 
 class KANClassifier(Classifier):
     """A KAN on the standardised, flattened input.
@@ -80,7 +82,7 @@ class KANClassifier(Classifier):
         return self._logits((self.kan if self.splines else self.mlp)(self.features(inputs)))
 
     def objective(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        if not self.splines or self.penalty == Penalty():
+        if not self.splines or self.penalty == _NO_PENALTY:
             return super().objective(inputs, labels)
         outputs, penalty = self.kan.forward_with_penalty(self.features(inputs), self.penalty)
         return self.loss(self._logits(outputs), labels, self.class_weights) + penalty
