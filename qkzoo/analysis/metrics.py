@@ -1,21 +1,23 @@
 """Classification metrics, computed once from all the scores of a split."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 from torchmetrics.functional import classification
 
+from qkzoo.analysis import roc
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.roc import Array, background_efficiency, log_odds
 from qkzoo.analysis.scores import Scores
 
 EFFICIENCIES = (0.3, 0.5, 0.9)  # the shares of the signal at which its rejection is given
-AUC = Callable[[Array, Array], float | None]  # of scores, and of which samples are positive
+Counts = tuple[Array, list[list[float]]]  # the confusion matrix; precision, recall and F1 by class
 
 
 @dataclass(frozen=True)
@@ -56,21 +58,19 @@ def reported_auc(score: Array, positive: Array) -> float | None:
     return float(classification.binary_auroc(shares, target.long(), validate_args=False))
 
 
-def compute_metrics(scores: Scores, class_names: Sequence[str], auc: AUC = reported_auc) -> Metrics:
-    """Score a split. Each epoch passes ``roc.auc``, which is equal and many times as fast."""
+def compute_metrics(scores: Scores, class_names: Sequence[str], quick: bool = False) -> Metrics:
+    """Score a split with torchmetrics.
+
+    Args:
+        quick: For each epoch of a fit: take the same numbers from NumPy, in a fraction of the
+            time, and leave out the background rejection.
+    """
     count = len(class_names)
     labels, predicted, logits = scores.labels, scores.logits.argmax(1), scores.logits.double()
     odds = np.ascontiguousarray(log_odds(logits.numpy()).T)  # (classes, N)
     truth = np.arange(count)[:, None] == labels.numpy()
-    confusion = classification.multiclass_confusion_matrix(predicted, labels, count)
-    precision, recall, f1 = (
-        metric(predicted, labels, count, average=None, validate_args=False).tolist()
-        for metric in (
-            classification.multiclass_precision,
-            classification.multiclass_recall,
-            classification.multiclass_f1_score,
-        )
-    )
+    auc, counts = (roc.auc, _quick_counts) if quick else (reported_auc, _reported_counts)
+    confusion, (precision, recall, f1) = counts(predicted, labels, count)
     classes = [
         ClassMetrics(support, precision[k], recall[k], f1[k], auc(odds[k], truth[k]))
         if support
@@ -93,8 +93,32 @@ def compute_metrics(scores: Scores, class_names: Sequence[str], auc: AUC = repor
         missing_classes=[name for name, each in per_class.items() if not each.support],
         per_class=per_class,
         confusion_matrix=confusion.tolist(),
-        background_rejection=background_rejection(odds[1], truth[1]) if count == 2 else {},
+        background_rejection=(
+            background_rejection(odds[1], truth[1]) if count == 2 and not quick else {}
+        ),
     )
+
+
+def _reported_counts(predicted: Tensor, labels: Tensor, classes: int) -> Counts:
+    confusion = classification.multiclass_confusion_matrix(predicted, labels, classes)
+    return confusion.numpy(), [
+        metric(predicted, labels, classes, average=None, validate_args=False).tolist()
+        for metric in (
+            classification.multiclass_precision,
+            classification.multiclass_recall,
+            classification.multiclass_f1_score,
+        )
+    ]
+
+
+def _quick_counts(predicted: Tensor, labels: Tensor, classes: int) -> Counts:
+    cells = labels.numpy().astype(np.int64) * classes + predicted.numpy()
+    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    chosen, present = confusion.sum(0), confusion.sum(1)
+    totals = np.array([chosen, present, (chosen + present) / 2])
+    # Without any such sample the score is 0. torchmetrics too divides in float32.
+    shares = np.divide(confusion.diagonal(), np.maximum(totals, 0.5), dtype=np.float32)
+    return confusion, shares.tolist()
 
 
 def background_rejection(score: Array, signal: Array) -> dict[str, float | None]:

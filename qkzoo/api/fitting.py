@@ -9,6 +9,7 @@ import torch
 from qkzoo.analysis.results import Result
 from qkzoo.api.data import GivenData
 from qkzoo.api.recipes import whole_recipe
+from qkzoo.callbacks.seeding import seed_torch
 from qkzoo.checkpoint import deserialize
 from qkzoo.config import Config
 from qkzoo.datamodules import InMemory, Samples
@@ -51,7 +52,7 @@ class TrainedModel:
             if (module := self.module) is None:
                 assert self.result.predictor is not None
                 return self.result.predictor(inputs[rows])  # a copy, which torch may write to
-            torch.manual_seed(0)  # Finite shots give what `qkzoo predict` gives.
+            seed_torch(0, module.device)  # Finite shots give what `qkzoo predict` gives.
             parts = [module(as_float(b.inputs.to(module.device), module.dtype)) for b in batches]
         if not (logits := torch.cat(parts).cpu().double()).isfinite().all():
             raise FloatingPointError("the model's outputs are NaN or infinite; check X's values")

@@ -8,6 +8,7 @@ from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from torch import Tensor
 
 from qkzoo.analysis.metric_list import METRICS, MetricName
 from qkzoo.errors import InputError
@@ -89,7 +90,9 @@ class Recorder(Checkpoint):
         if self.folder:
             trainer.save_checkpoint(self.folder / "best.ckpt", weights_only=True)
         else:
-            self.best_weights = deepcopy(trainer.lightning_module.state_dict())
+            self.best_weights = weights = trainer.lightning_module.state_dict()
+            for name, value in weights.items():  # Cloning a tensor is many times as fast.
+                weights[name] = value.clone() if isinstance(value, Tensor) else deepcopy(value)
 
     def _stop_if_stale(self, trainer: Trainer) -> None:
         if self.patience is not None and self.waited >= self.patience:

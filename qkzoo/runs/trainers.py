@@ -4,9 +4,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
@@ -15,16 +18,19 @@ from lightning.pytorch import Trainer as LightningTrainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.plugins import CheckpointIO, TorchCheckpointIO
+from lightning.pytorch.trainer.connectors import callback_connector
 from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from qkzoo.analysis.scores import Scores
 from qkzoo.callbacks import Progress
+from qkzoo.callbacks.seeding import seed_torch
 from qkzoo.checkpoint import serialize
 from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.errors import InputError, checked_by_library
 from qkzoo.files import write_bytes
+from qkzoo.runs.lean_loops import score_leanly
 from qkzoo.zoo import Classifier
 
 
@@ -49,7 +55,10 @@ class Trainer(LightningTrainer):
     """Lightning's, but it loads no checkpoint unasked, and can give one without a file."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        # Lightning would search all installed packages for callbacks, for every new trainer.
+        no_search = patch.object(callback_connector, "_load_external_callbacks", _no_callbacks)
+        with nullcontext() if _has_installed_callbacks() else no_search:
+            super().__init__(**options)
         self._checkpoint_connector = _NamedCheckpointsOnly(self)
 
     def checkpoint(self, weights_only: bool = False) -> dict[str, Any]:
@@ -137,14 +146,25 @@ def score(
     require_batches(trainer, splits)
     scores: dict[str, Scores] = {}
     for split in splits:
-        torch.manual_seed(0)  # Finite shots give the same scores whenever a checkpoint is scored.
+        # Finite shots give the same scores whenever a checkpoint is scored.
+        seed_torch(0, trainer.strategy.root_device)
         model.scores = None
-        evaluate = trainer.validate if split == "val" else trainer.test
-        evaluate(model, datamodule=data, verbose=False)
+        if not score_leanly(trainer, split):
+            evaluate = trainer.validate if split == "val" else trainer.test
+            evaluate(model, datamodule=data, verbose=False)
         heed_sigterm(trainer)
         if model.scores is not None:
             scores[split] = model.scores
     return scores
+
+
+def _no_callbacks(group: str) -> list[Callback]:
+    return []
+
+
+@cache
+def _has_installed_callbacks() -> bool:
+    return bool(entry_points(group="lightning.pytorch.callbacks_factory"))
 
 
 def _as_list(value: Any) -> list[Any]:

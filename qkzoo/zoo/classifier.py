@@ -10,8 +10,7 @@ from lightning.pytorch.utilities.types import LRSchedulerTypeUnion, OptimizerLRS
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from qkzoo.analysis import roc
-from qkzoo.analysis.metrics import Metrics, compute_metrics, reported_auc
+from qkzoo.analysis.metrics import Metrics, compute_metrics
 from qkzoo.analysis.results import Features
 from qkzoo.analysis.scores import Scores
 from qkzoo.checkpoint import Provenance
@@ -64,6 +63,8 @@ class Classifier(LightningModule):
         self.scores: Scores | None = None  # of the last split that was evaluated
         self.metrics: Metrics | None = None
         self.train_loss: float | None = None  # the last epoch's mean
+        # Where `log` keeps each latest value, if no logger or callback needs Lightning's log.
+        self.plain_log: dict[str, Tensor] | None = None
         self._frozen: set[str] = set()
         self._losses: list[Tensor] = []
         self._outputs: list[Scores] = []
@@ -182,12 +183,30 @@ class Classifier(LightningModule):
         self._log_metrics("test")
 
     def on_predict_epoch_end(self) -> None:
-        self._gather()
+        self.gather_scores()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["qkzoo"] = without_references(self.provenance.entry())
         if arguments := checkpoint.get(key := self.CHECKPOINT_HYPER_PARAMS_KEY):
             checkpoint[key] = without_references(arguments)
+
+    def gather_scores(self) -> Scores:
+        """Collect every rank's outputs since the last call, each sample once."""
+        self.scores = Scores.join(self._outputs)
+        self._outputs.clear()
+        if len(parts := [self.scores] * self.trainer.world_size) > 1:
+            torch.distributed.all_gather_object(parts, parts[0])
+            self.scores = Scores.join(parts)
+        for loss in self._losses[-1:]:
+            self._require_finite(loss, "the loss is")
+        self._require_finite(self.scores.logits, "the model's outputs are")
+        return self.scores
+
+    def log(self, name: str, value: Any, *args: Any, **kwargs: Any) -> None:
+        if self.plain_log is None:
+            super().log(name, value, *args, **kwargs)
+        else:
+            self.plain_log[name] = torch.as_tensor(value)
 
     def _checked_logits(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self(inputs)
@@ -199,23 +218,11 @@ class Classifier(LightningModule):
         return logits
 
     def _log_metrics(self, split: str) -> None:
-        auc = roc.auc if self.trainer.state.fn == "fit" else reported_auc
-        self.metrics = compute_metrics(self._gather(), self.class_names, auc)
+        is_epoch = self.trainer.state.fn == "fit"
+        self.metrics = compute_metrics(self.gather_scores(), self.class_names, quick=is_epoch)
         for name, value in self.metrics.scalars.items():
             if value is not None:
                 self.log(f"{split}_{name}", value)
-
-    def _gather(self) -> Scores:
-        """Collect every rank's outputs, each sample once."""
-        parts = [Scores.join(self._outputs)] * self.trainer.world_size
-        self._outputs.clear()
-        if len(parts) > 1:
-            torch.distributed.all_gather_object(parts, parts[0])
-        self.scores = Scores.join(parts)
-        for loss in self._losses[-1:]:
-            self._require_finite(loss, "the loss is")
-        self._require_finite(self.scores.logits, "the model's outputs are")
-        return self.scores
 
     def _require_finite(self, values: Tensor, subject: str) -> None:
         if not values.isfinite().all():

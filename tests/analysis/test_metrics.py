@@ -82,3 +82,14 @@ def test_background_rejection_is_one_over_the_share_that_passes():
     chance = background_rejection(np.zeros(14), signal)
     assert chance == pytest.approx({"0.3": 1 / 0.3, "0.5": 2, "0.9": 1 / 0.9})
     assert set(background_rejection(np.arange(3.0), signal[:3]).values()) == {None}
+
+
+@pytest.mark.parametrize(("classes", "present", "count"), [(2, 2, 50), (7, 7, 999), (5, 3, 4)])
+def test_an_epochs_quick_metrics_are_the_reported_ones(classes, present, count):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(count, classes)).round(1)  # with ties
+    scores, names = scores_of(logits, np.arange(count) % present), "abcdefg"[:classes]
+    quick, reported = compute_metrics(scores, names, quick=True), compute_metrics(scores, names)
+    assert quick.confusion_matrix == reported.confusion_matrix
+    for name, value in reported.scalars.items():  # torchmetrics sums an AUC in float32.
+        assert quick.scalars[name] == pytest.approx(value, abs=1e-6 * ("auc" in name))

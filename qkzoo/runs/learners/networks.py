@@ -16,6 +16,7 @@ from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.errors import InputError
 from qkzoo.layers.variational import Twins
+from qkzoo.runs.lean_loops import is_plain, use_lean_loops
 from qkzoo.runs.learners.base import Learner, Setting
 from qkzoo.runs.matching import is_training_data, leave_out_seen
 from qkzoo.runs.task import Stage
@@ -62,6 +63,8 @@ class NetworkLearner(Learner):
         )
         require_batches(trainer, self.held_out_parts())
         resumed = self._go_on_from(setting)
+        if resumed is None and is_plain(self.config, trainer, model, data):
+            use_lean_loops(trainer)
         trainer.fit(model, datamodule=data, ckpt_path=resumed, weights_only=True)
         heed_sigterm(trainer)
         last = serialize(trainer.checkpoint()) if setting.keeps_optimizer and not folder else None
