@@ -22,8 +22,11 @@ def save_checkpoint(trained: TrainedModel, path: Path) -> None:
 
 
 def _require_importable(text: str) -> str:
-    if isinstance(text, Reference) and "<" in text:  # as in <lambda> and <locals>
-        raise InputError(f"a checkpoint cannot name {text}; define it at the top of a module")
+    if isinstance(text, Reference) and "#" in text:  # the digest of a lambda or a closure
+        raise InputError(
+            f"a checkpoint cannot name {text}; define it at the top of a module or notebook, "
+            "or keep the Estimator with pickle"
+        )
     return text
 
 

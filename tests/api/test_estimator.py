@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pennylane as qml
 import pytest
 import torch
 from miniatures import class_images
@@ -19,7 +20,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from qkzoo import Estimator, cross_validate, load, zoo
 from qkzoo.errors import InputError
-from qkzoo.references import resolve
 
 QUICK = {"trainer.max_epochs": 5, "optimizer.lr": 0.05}
 ONE_EPOCH = {"trainer.max_epochs": 1}
@@ -41,16 +41,6 @@ X, y = table()
 
 def kan(**arguments):
     return Estimator(hidden=[4], config=QUICK, **arguments)
-
-
-class Mapped(zoo.Classifier):
-    def __init__(self, input_shape, num_classes, mapping: dict | None = None):
-        super().__init__(input_shape, num_classes)
-        self.mapping = resolve(mapping["class_path"])
-        self.linear = torch.nn.Linear(input_shape[0], num_classes)
-
-    def forward(self, inputs):
-        return self.linear(self.mapping(inputs))
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +149,13 @@ def test_a_clone_keeps_arguments_and_options():
 
 
 def test_a_function_argument_is_cloned_and_pickled():
-    model = Estimator(Mapped, ONE_EPOCH, mapping=lambda inputs: inputs.tanh())
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, wires=range(2))
+        qml.BasicEntanglerLayers(weights, wires=range(2))
+        return qml.expval(qml.Z(0))
+
+    shapes = {"weights": (1, 2)}
+    model = Estimator("CircuitClassifier", ONE_EPOCH, circuit=circuit, weight_shapes=shapes)
     model = pickle.loads(pickle.dumps(clone(model))).fit(X, y)
     copy = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
