@@ -1,9 +1,11 @@
 """Reads qkzoo's own files, and writes them whole or not at all."""
 
+import codecs
 import csv
 import json
 import os
 import re
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +18,16 @@ import yaml
 from qkzoo.errors import InputError
 
 SCRATCH = ".*.partial*"  # the names of files that are still being written
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)\s*[=+\-@]")
+
+
+def find_encoding(path: Path) -> str | None:
+    """Tell whether a user's file is UTF-8, UTF-16 or Windows' cp1252; or None, if it is no text."""
+    import chardet
+
+    found = chardet.detect(path.read_bytes(), max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
+    return found["encoding"] and codecs.lookup(found["encoding"]).name
 
 
 @contextmanager

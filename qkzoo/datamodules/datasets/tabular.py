@@ -5,31 +5,47 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qkzoo.datamodules.base import KFoldDataModule
-from qkzoo.datamodules.readers.columns import read_classes, read_features, read_names
+from qkzoo.datamodules.readers.columns import labelled_rows, read_classes, read_features, read_names
 from qkzoo.datamodules.readers.tables import read_table
 from qkzoo.datamodules.samples import Samples
 
 
 @dataclass(kw_only=True, eq=False)
 class Table(KFoldDataModule):
-    """Feature vectors from a CSV, TSV, Parquet or xlsx file."""
+    """Feature vectors from a CSV, TSV, ARFF, Parquet or xlsx file."""
 
     path: str
     """The file."""
-    target: str
+    target: str | int
     """The column that holds the class."""
-    features: list[str] | None = None
+    features: list[str | int] | None = None
     """The columns to use. By default all but the target, the group and the ignored ones."""
-    ignore: list[str] = field(default_factory=list)
+    ignore: list[str | int] = field(default_factory=list)
     """Columns to leave out, such as ids and notes."""
+    categorical: list[str | int] = field(default_factory=list)
+    """Columns that are categories although they hold numbers, such as postcodes."""
+    header: bool = True
+    """Whether the file names its columns. If not, they are named 1, 2, ..."""
     sheet: str | None = None
     """A workbook's sheet. By default the one that has the target."""
 
     def load(self) -> Samples:
-        table = read_table(Path(self.path), self.target, self.sheet, self.encoding)
-        labels, class_names = read_classes(table, self.target)
-        own_group = [self.group] if self.group is not None and self.groups is None else []
-        inputs, names = read_features(table, self.features, [self.target, *own_group, *self.ignore])
+        target, categorical = str(self.target), list(map(str, self.categorical))
+        own_group = [str(self.group)] if self.group is not None and self.groups is None else []
+        others = [target, *own_group, *map(str, self.ignore)]
+        table = read_table(
+            Path(self.path),
+            [target],
+            header=self.header,
+            sheet=self.sheet,
+            encoding=self.encoding,
+            as_text=[target, *own_group, *categorical],
+        )
+        table, _ = labelled_rows(table, target)
+        labels, class_names = read_classes(table, target)
+        chosen = None if self.features is None else list(map(str, self.features))
+        frame, _ = read_features(table, chosen, others, categorical)
+        inputs, names = frame.to_numpy("float32"), list(frame)
         groups = read_names(table, own_group[0]) if own_group else None
         return Samples(inputs, labels, class_names, groups=groups, feature_names=names)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from qkzoo.datamodules.readers.cells import as_text_column
 from qkzoo.datamodules.readers.columns import read_names
 from qkzoo.datamodules.readers.images import as_text
 from qkzoo.datamodules.readers.sheet import Sheet
@@ -23,7 +24,7 @@ def read_groups(
     there is an ``index`` column. With a ``split`` column, order and indices count within each of
     the dataset's own splits.
     """
-    table = read_table(path, column, encoding=encoding)
+    table = read_table(path, [column] if column else [], encoding=encoding)
     if samples.files is not None:
         naming, lines = _find_files(table, samples.files)
         return read_names(table, column or _group_column(table, naming))[lines]
@@ -60,8 +61,9 @@ def _find_files(table: Sheet, files: Sequence[str]) -> tuple[str, Array]:
     endings = [_endings(file) for file in files]
     fits = Counter(ending for each in endings for ending in each)
     matches, stems_only = {}, {}
-    for name, cells in zip(table.header, table.columns, strict=True):
-        names = [as_text(str(c)).replace("\\", "/").removeprefix("./") for c in cells.tolist()]
+    for name, column in zip(table.header, map(as_text_column, table.columns), strict=True):
+        cells = column.values.take(column.codes).to_pylist()
+        names = [as_text(cell).replace("\\", "/").removeprefix("./") for cell in cells]
         listed = Counter(names)
         rows = {cell: row for row, cell in enumerate(names) if fits[cell] == listed[cell] == 1}
         matches[name] = tuple(next((rows[e] for e in each if e in rows), -1) for each in endings)

@@ -51,12 +51,12 @@ def read_rows(
     """Read a model's features from a table, and the rows' names from a column of it."""
     if not model.feature_names or path.suffix.lower() not in tables.SUFFIXES:
         raise InputError("--id is for a table, and a model with named features; leave it out")
-    table = tables.read_table(path, model.feature_names[0], encoding=encoding)
+    table = tables.read_table(path, model.feature_names, encoding=encoding)
     names = None if id_column is None else table.text(id_column).tolist()
     trained = model.config.get("data", {}).get("init_args", {})
     others = [trained.get("target"), trained.get("group"), *trained.get("ignore", [])]
     table.require_apart(model.feature_names, [name for name in others if name])
-    return table.numbers(model.feature_names), names
+    return table.frame(model.feature_names, infer=False).to_numpy(np.float32), names
 
 
 def _shaped(values: Array, shape: tuple[int, ...], channels: Channels) -> Array:

@@ -1,23 +1,32 @@
 """A table's columns, as text or as numbers. What is unclear is refused, by its line and column."""
 
-import unicodedata
+import json
+import re
+import shlex
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 from numpy.typing import NDArray
 
+from qkzoo.datamodules.readers.cells import (
+    GAPS,
+    Column,
+    Mask,
+    TextColumn,
+    as_text_column,
+    gaps_in,
+    name_key,
+)
+from qkzoo.datamodules.readers.numerals import Numerals, UnclearCell
 from qkzoo.errors import InputError
 
-Column = Any  # an Arrow array of trimmed text, or of a file's own numbers; an empty cell is null
-TEXT = "text"
-_TRUTH = ["false", "true"]
+Feature: TypeAlias = NDArray[np.float64] | pd.Categorical  # with NaN for a gap
 
 
 @dataclass(frozen=True)
@@ -29,13 +38,19 @@ class Fault:
     message: str
 
 
-def refuse(faults: Sequence[Fault | None]) -> None:
-    """Raise the first fault, and list the others, so that they can all be mended at once."""
-    if found := [fault for fault in faults if fault]:
+def listing(option: str, name: str) -> str:
+    """Write an option that lists one column, as a shell takes it."""
+    return f"--data.{option} {shlex.quote(json.dumps([name], ensure_ascii=False))}"
+
+
+def as_frame(features: dict[str, Feature | Fault]) -> pd.DataFrame:
+    """Join features, or raise the first fault and list the others, to be mended at once."""
+    if found := [each for each in features.values() if isinstance(each, Fault)]:
         first, *others = found
         listed = ", ".join(f"{each.column!r} ({each.kind})" for each in others[:20])
         more = f". Mend these columns too: {listed}{', ...' * (len(others) > 20)}"
         raise InputError(first.message + more * bool(others))
+    return pd.DataFrame(features, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +62,10 @@ class Sheet:
     columns: Sequence[Column]
     lines: NDArray[np.intp]  # each row's number in the file
     delimiter: str | None = None  # of a text file
+    encoding: str | None = None  # of a text file
+    numbered: bool = False  # whether the file has no header, so that its columns are 1, 2, ...
+    decimal_marks: set[str] = field(default_factory=set)  # that its first rows prove
+    categorical: Collection[str] = ()  # the columns that the file itself declares to be
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -75,58 +94,103 @@ class Sheet:
     def require(self, name: str) -> str:
         if (header := self.find(name)) is None:
             shown = ", ".join(map(repr, self.header[:30])) + ", ..." * (len(self.header) > 30)
+            if self.numbered:
+                shown = f"named 1 to {len(self.header)}, as it has no header"
+            elif self.encoding == "cp1252" and not shown.isascii():
+                shown += "; if they are garbled, name the file's encoding with --data.encoding"
             raise InputError(f"{self.path} has no column {name!r}; its columns are {shown}")
         return header
 
+    def column(self, name: str) -> Column:
+        header = self.require(name)
+        if self._counts[header] > 1:
+            raise InputError(f"{self.path} has several columns called {header!r}; rename them")
+        return self._named[header]
+
     def text(self, name: str) -> NDArray[np.str_]:
         """Return a column's cells, none of which may be empty."""
-        if (column := self._column(name)).null_count:
-            place = self.place(np.argmax(column.is_null()))
+        column = self.filled(name)
+        return np.array(column.strings(), str)[column.codes]
+
+    def filled(self, name: str) -> TextColumn:
+        """Return a column as text, in which no cell may be empty."""
+        column = as_text_column(self.column(name))
+        if (empty := column.among(("",))).any():
+            place = self.place(column.first(empty)[0])
             raise InputError(
                 f"{place}: {self.require(name)!r} is empty; fill it in or delete the row"
             )
-        cells = column.dictionary_encode()
-        values = [unicodedata.normalize("NFC", str(each)) for each in np.asarray(cells.dictionary)]
-        return np.array(values, str).take(np.asarray(cells.indices, int))
+        return column
 
-    def numbers(self, names: Sequence[str]) -> NDArray[np.float32]:
-        """Return (rows, names) finite numbers."""
-        values = self.parse(names)
-        refuse([self.fault(name, column) for name, column in zip(names, values, strict=True)])
-        return values.T.astype(np.float32, "C")
+    def frame(
+        self, names: Sequence[str], categorical: Collection[str] = (), infer: bool = True
+    ) -> pd.DataFrame:
+        """Return columns under ``names``: float64, or categories of strings, with NaN for a gap.
 
-    def parse(self, names: Sequence[str]) -> NDArray[np.float64]:
-        """Return (names, rows) numbers, with NaN for each cell that is none."""
-        columns = list(map(self._column, names))
-        mark = self._decimal_mark(list(filter(_is_text, columns)))
-        return np.array([_parse(c, mark) if _is_text(c) else c for c in columns], np.float64)
+        Args:
+            categorical: Those that are categories whatever they hold.
+            infer: Whether other columns of text are categories too. If not they must be numbers,
+                as when a trained model takes them.
+        """
+        return as_frame(self.features(names, categorical, infer))
 
-    def fault(self, name: str, parsed: NDArray[np.float64], way_out: str = "") -> Fault | None:
-        """Say why a column is not all finite numbers. ``way_out`` is offered as another remedy."""
-        if not (bad := ~(np.abs(parsed) <= np.finfo(np.float32).max)).any():
-            return None
-        column, name = self._column(name), self.require(name)
-        written = bad & np.asarray(column.is_valid())
-        if not written.any():
-            kind = f"empty in {bad.sum():,} of {len(bad):,} rows"
-            remedy = f"fill it in or delete the row{way_out}"
-            return Fault(name, kind, f"{self.place(bad.argmax())}: {name!r} is {kind}; {remedy}")
-        cell = str(column[written.argmax()])
-        kind, remedy = "not all numbers", "correct it or delete the row"
-        if "," in cell and any(map(str.isdigit, cell)):
-            remedy = "save numbers with decimal points and no thousands separators"
-        elif bad.all():
-            kind, remedy = TEXT, f"encode it as numbers{way_out}"
-        cause = f"{name!r} holds {cell[:40]!r}, which is not a finite number"
-        return Fault(name, kind, f"{self.place(written.argmax())}: {cause}; {remedy}")
+    def features(
+        self, names: Sequence[str], categorical: Collection[str] = (), infer: bool = True
+    ) -> dict[str, Feature | Fault]:
+        """Return each column of ``frame``, or why it cannot be read."""
+        declared = {*map(self.require, categorical), *(self.categorical if infer else ())}
+        columns = {name: self.column(name) for name in names}
+        numeric = {name for name in names if self.require(name) not in declared}
+        texts = {n: Numerals(c) for n in numeric if isinstance(c := columns[n], TextColumn)}
+        numeric -= {name for name, text in texts.items() if infer and not text.is_numeric}
+        marks = self.decimal_marks.union(*(texts[name].marks for name in numeric & texts.keys()))
+        features: dict[str, Feature | Fault] = {}
+        for name, column in columns.items():
+            try:
+                if name not in numeric:
+                    features[name] = _categories(as_text_column(column))
+                elif name in texts:
+                    features[name] = _finite(texts[name].parse(marks, self.delimiter))
+                else:
+                    features[name] = _finite(np.asarray(column, np.float64))
+            except UnclearCell as error:
+                message = f"{self.place(error.row)}: {name!r} {error}"
+                if infer:
+                    message += f"; if it is a column of codes, give {listing('categorical', name)}"
+                features[name] = Fault(name, "not all numbers", message)
+        return features
 
     def repeats(self, name: str) -> bool:
         """Whether some rows have the same value in a column."""
-        column = self._column(name).drop_null()
-        return len(column.unique()) < len(column)
+        column = self.column(name)
+        if isinstance(column, TextColumn):
+            return bool((column.counts[~column.among(GAPS)] > 1).any())
+        return len(column.drop_null().unique()) < len(column) - int(column.null_count)
+
+    def filter(self, kept: Mask) -> Self:
+        if kept.all():
+            return self
+        columns = [column.filter(kept) for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[kept])
+
+    def without_spacers(self) -> Self:
+        """Drop the columns that have neither a name nor a value."""
+        named = zip(self.header, self.columns, strict=True)
+        kept = [(name, column) for name, column in named if name or not gaps_in(column).all()]
+        return replace(self, header=[name for name, _ in kept], columns=[c for _, c in kept])
+
+    def without_empty_rows(self) -> Self:
+        empty = np.ones(len(self), bool)
+        for column in self.columns:
+            if empty.any():
+                empty &= gaps_in(column, ("",))
+        return self.filter(~empty)
 
     def place(self, row: int | np.integer[Any]) -> str:
-        return f"{self.path}, {'line' if self.delimiter else 'row'} {self.lines[row]}"
+        return f"{self.path}, {self.position(row)}"
+
+    def position(self, row: int | np.integer[Any]) -> str:
+        return f"{'line' if self.delimiter else 'row'} {self.lines[row]}"
 
     @cached_property
     def _counts(self) -> Counter[str]:
@@ -143,46 +207,20 @@ class Sheet:
     def _named(self) -> dict[str, Column]:
         return dict(zip(self.header, self.columns, strict=True))
 
-    def _column(self, name: str) -> Column:
-        header = self.require(name)
-        if self._counts[header] > 1:
-            raise InputError(f"{self.path} has several columns called {header!r}; rename them")
-        return self._named[header]
 
-    def _decimal_mark(self, columns: list[Column]) -> str:
-        """A comma only if no number has a point, and the commas cannot all mark thousands."""
-        cells = pa.chunked_array(columns, pa.large_string())
-        if any(pc.any(pc.match_substring_regex(each, r"\.\d")).as_py() for each in columns):
-            return "."
-        commas = cells.filter(pc.match_substring(cells, ","))
-        grouped = pc.match_substring_regex(commas, r"^\D?[1-9]\d{0,2}(,\d{3})+$")
-        # Semicolons are how a table is saved where the comma is the decimal mark.
-        return "." if pc.all(grouped, min_count=0).as_py() and self.delimiter != ";" else ","
+def _finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+        row = int(huge.argmax())
+        raise UnclearCell.not_a_number(row, str(values[row]))
+    return values
 
 
-def tidy_name(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(name)).split())
-
-
-def name_key(name: str) -> str:
-    """Return what all spellings of a column's name share."""
-    return unicodedata.normalize("NFKC", tidy_name(name)).casefold()
-
-
-def _is_text(column: Column) -> bool:
-    return bool(pa.types.is_large_string(column.type))
-
-
-def _parse(column: Column, mark: str) -> NDArray[Any]:
-    """Return a column of text as numbers, with NaN for each cell that is none."""
-    if any(cell.lower() in _TRUTH for cell in column.drop_null()[:1].to_pylist()):
-        return np.asarray(pc.index_in(pc.utf8_lower(column), pa.array(_TRUTH)))
-    if mark != ".":
-        column = pc.replace_substring(column, mark, ".")
-    try:
-        return np.asarray(column.cast(pa.float64()))
-    except pa.ArrowInvalid:  # It names no cell.
-        import pandas as pd
-
-        cells = pc.replace_substring(column, "\N{MINUS SIGN}", "-").to_pandas()
-        return np.asarray(pd.to_numeric(cells, errors="coerce"), float)
+def _categories(column: TextColumn) -> pd.Categorical:
+    """Return sorted categories, in which 7.0 and 7 are the same."""
+    names = np.array(
+        [re.sub(r"^(-?\d+)[.,]00?$", r"\1", each) for each in column.strings()], object
+    )
+    names[column.among(GAPS)] = None
+    codes, categories = pd.factorize(names, sort=True)
+    narrow = codes.astype(np.min_scalar_type(-len(codes) - 1))
+    return pd.Categorical.from_codes(narrow[column.codes], list(categories), validate=False)

@@ -1,154 +1,158 @@
-"""Finds the table in a CSV, Parquet or Excel file, as people save them."""
+"""Finds the table in a CSV, ARFF, Parquet or Excel file, as people save them."""
 
+import codecs
 import csv
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from qkzoo.datamodules.readers.arff import read_arff
+from qkzoo.datamodules.readers.cells import TextColumn, tidy_name
+from qkzoo.datamodules.readers.delimited import read_delimited
+from qkzoo.datamodules.readers.header import Request, find_header, fullest_first
 from qkzoo.datamodules.readers.origin import raised_within
-from qkzoo.datamodules.readers.sheet import Column, Sheet, name_key, tidy_name
+from qkzoo.datamodules.readers.rows import Numbered, first_rows, gather
+from qkzoo.datamodules.readers.sheet import Sheet
 from qkzoo.errors import InputError
+from qkzoo.files import find_encoding
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 2**15
-_ROWS_AT_ONCE = 256  # as Python's own strings, which take several times the room of Arrow's
-_ROW = pa.large_list(pa.large_string())
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".arff", *PARQUET, *WORKBOOKS)
 
 
 def read_table(
-    path: Path, column: str | None = None, sheet: str | None = None, encoding: str | None = None
+    path: Path,
+    known: Sequence[str] = (),
+    *,
+    header: bool = True,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    as_text: Sequence[str] | None = None,
 ) -> Sheet:
-    """Read a CSV, TSV, Parquet or Excel file, without its empty rows and any title.
+    """Read a table, without its empty rows and any title.
 
     Args:
         path: The file.
-        column: A column that the table is known to have, which tells the header from a title.
+        known: Columns that the table is known to have, which tell the header from a title.
+        header: Whether a text file or a workbook has one. If not, its columns are named 1, 2, ...
         sheet: A workbook's sheet. It may be left out if only one can be meant.
         encoding: A text file's, unless it is UTF-8, UTF-16 or Windows' cp1252.
+        as_text: The columns whose spelling matters, as in the id 007; by default all. A large CSV
+            file is read faster if the others may be parsed as numbers at once.
     """
     if not path.is_file():
         raise FileNotFoundError(f"there is no table at {path}; give a CSV, Parquet or xlsx file")
-    suffix, delimiter = path.suffix.lower(), None
+    suffix, request = path.suffix.lower(), Request(path, known, header)
     try:
         if suffix in PARQUET:
-            return _read_parquet(path)
+            return _read_parquet(request)
         if suffix in WORKBOOKS:
-            grids = _read_workbook(path, sheet)
-        else:
-            grid, delimiter = _read_text(path, encoding)
-            grids = {"": grid}
-    except (OSError, MemoryError):
+            return replace(_read_workbook(request, sheet), numbered=not header)
+        encoding = _encoding(path, encoding)
+        if suffix == ".arff":
+            return replace(read_arff(path, encoding), encoding=encoding)
+        table = read_delimited(request, encoding, as_text)
+        return replace(table, encoding=encoding, numbered=not header)
+    except (InputError, OSError, MemoryError):
         raise
-    except Exception as error:  # Each reader has its own errors, with no common base.
-        is_the_files = isinstance(error, InputError | UnicodeError | csv.Error | pa.ArrowException)
-        if not (is_the_files or raised_within(error, "chardet", "clevercsv", "pandas")):
-            raise
+    except UnicodeError as error:
         raise InputError(
-            f"{path} cannot be read as a table ({str(error).strip()[:200]}); "
-            "save it again as CSV, Parquet or xlsx"
+            f"{path} is not {encoding} text; name its encoding with --data.encoding"
         ) from error
-    sheets = {name: _below_header(path, grid, column, delimiter) for name, grid in grids.items()}
-    tables = {name: each for name, each in sheets.items() if each is not None}
-    if not tables:
-        raise InputError(f"{path} holds no table; it needs a header, and rows below it")
-    tables = {name: t for name, t in tables.items() if column and t.find(column)} or tables
-    if len(tables) > 1 and (column is None or next(iter(tables.values())).find(column)):
+    except Exception as error:  # Each reader has its own errors, with no common base.
+        is_the_files = isinstance(error, csv.Error | pa.ArrowException)
+        if not (is_the_files or raised_within(error, "pandas")):
+            raise
+        raise _unreadable(path, error) from error
+
+
+def _encoding(path: Path, named: str | None) -> str:
+    if named is not None:
+        try:
+            return codecs.lookup(named).name
+        except LookupError:
+            raise InputError(f"data.encoding {named!r} is unknown; give one like cp1251") from None
+    if (found := find_encoding(path)) is None:
         raise InputError(
-            f"{path} has tables on the sheets {list(tables)}; "
+            f"{path} is not text in UTF-8, UTF-16 or cp1252; name its encoding with "
+            "--data.encoding, or if it is a workbook or Parquet, give it that suffix"
+        )
+    return found
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path} cannot be read as a table ({str(error).strip()[:200]}); "
+        "save it again as CSV, Parquet or xlsx"
+    )
+
+
+def _read_workbook(request: Request, chosen: str | None) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(request.path) as book:
+            if chosen is not None and chosen not in book.sheet_names:
+                raise InputError(
+                    f"{request.path} has no sheet {chosen!r}; its sheets are {book.sheet_names}"
+                )
+            names = book.sheet_names if chosen is None else [chosen]
+            sheets = {name: _sheet_rows(book.get_sheet_by_name(name)) for name in names}
+    except CalamineError as error:
+        raise _unreadable(request.path, error) from error
+    rows = sheets[_choose_sheet(request, sheets)]
+    numbers, first = first_rows(rows)
+    header, start = find_header(request, first, [f"row {number}" for number in numbers])
+    return gather(request.path, header, rows[numbers[start] - 1 :], None)
+
+
+def _sheet_rows(sheet: Any) -> list[Numbered]:
+    """Return a worksheet's cells as text. One that is merged over several rows is in each."""
+    rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return list(enumerate(rows, 1))
+
+
+def _cell_text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _choose_sheet(request: Request, sheets: dict[str, list[Numbered]]) -> str:
+    """Prefer a sheet with the known names on top to one that merely lists them."""
+    merits = {}
+    for name, numbered in sheets.items():
+        if len(rows := first_rows(numbered)[1]) > request.has_header:
+            on_top = request.named_in(rows[fullest_first(rows)[0]])
+            merits[name] = on_top, max(map(request.named_in, rows))
+    if not merits:
+        raise request.no_table()
+    best = [name for name in merits if merits[name] == max(merits.values())]
+    lacks_names = request.known and request.has_header and not any(merits[best[0]])
+    if len(best) > 1 and not lacks_names:
+        raise InputError(
+            f"{request.path} has tables on the sheets {best}; "
             "keep one, or for a Table's own file choose it with --data.sheet"
         )
-    return next(iter(tables.values()))
+    return max(best, key=lambda name: len(sheets[name]))
 
 
-def _read_text(path: Path, encoding: str | None) -> tuple[pa.Array, str]:
-    """Return a file's rows and its delimiter."""
-    import chardet
-    import clevercsv
-
-    if encoding is None:
-        content = path.read_bytes()
-        found = chardet.detect(content, max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
-        encoding = found["encoding"]
-    with path.open(encoding=encoding) as file:
-        start = [file.readline(), *file.readlines(_SNIFFED_CHARACTERS)]
-        sample = "".join(start[:_SNIFFED_LINES])
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
-        delimiter = (dialect and dialect.delimiter) or ","
-        csv.field_size_limit(2**31 - 1)
-        rows = csv.reader(chain(start, file, "\n"), delimiter=delimiter, skipinitialspace=True)
-        grid = _grid(rows)
-    if grid[-1].as_py():  # That line end was no row of its own.
-        raise InputError(f"the quote that opens on line {len(grid)} is never closed")
-    return grid, delimiter
-
-
-def _read_workbook(path: Path, sheet: str | None) -> dict[str, pa.Array]:
+def _read_parquet(request: Request) -> Sheet:
     import pandas as pd
 
-    as_text = {"header": None, "dtype": str, "keep_default_na": False}
-    frames = pd.read_excel(path, sheet and [sheet], engine="calamine", **as_text)
-    return {name: _grid(frame.fillna("").to_numpy().tolist()) for name, frame in frames.items()}
-
-
-def _read_parquet(path: Path) -> Sheet:
-    import pandas as pd
-
-    if not len(frame := pd.read_parquet(path)):
-        raise InputError("it has no rows")
+    frame = pd.read_parquet(request.path)
     frame = frame.reset_index(drop=frame.index.names == [None]).dropna(how="all")
-    typed = (c if c.dtype.kind in "biuf" else c.astype("string") for _, c in frame.items())
-    arrays = (pa.chunked_array(pa.array(column)).combine_chunks() for column in typed)
-    columns = [each if pa.types.is_primitive(each.type) else _trimmed(each) for each in arrays]
-    return Sheet(path, list(map(tidy_name, frame.columns)), columns, frame.index.to_numpy() + 1)
-
-
-def _grid(rows: Iterable[Sequence[str]]) -> pa.Array:
-    """Hold rows of text, which may differ in length, as one array of lists."""
-    rest: Iterator[Sequence[str]] = iter(rows)
-    parts = [pa.array([], _ROW)]
-    while part := list(islice(rest, _ROWS_AT_ONCE)):
-        parts.append(pa.array(part, _ROW))
-    return pa.concat_arrays(parts)
-
-
-def _below_header(
-    path: Path, grid: pa.Array, column: str | None, delimiter: str | None
-) -> Sheet | None:
-    cells, starts = _trimmed(grid.values), grid.offsets.to_numpy()
-    written = np.flatnonzero(cells.is_valid())
-    row_of = np.repeat(np.arange(len(grid)), np.diff(starts))[written]
-    column_of = written - starts[row_of]
-    rows = np.flatnonzero(np.bincount(row_of))
-    if len(rows) < 2:
-        return None
-
-    # The header is the first row that is as full as most, but for a corner left empty.
-    filled = np.bincount(row_of, column_of > column_of.min())[rows].astype(int)
-    usual = filled.max() - np.bincount(filled)[::-1].argmax()
-    top = sorted(range(min(len(rows), _SNIFFED_LINES)), key=lambda k: -min(filled[k], usual))
-    naming = (k for k in top if name_key(column or "") in map(name_key, grid[rows[k]].as_py()))
-    first = next(naming, top[0]) if column else top[0]
-    if len(rows := rows[first:]) < 2:
-        return None
-
-    used = np.flatnonzero(np.bincount(column_of[row_of >= rows[0]]))  # A title may be wider.
-    begins, ends = starts[rows], starts[rows + 1]
-    columns = [cells.take(pa.array(begins + k, mask=begins + k >= ends)) for k in used]
-    header = [tidy_name(each[0].as_py() or "") for each in columns]
-    table = Sheet(path, header, [each[1:] for each in columns], rows[1:] + 1, delimiter)
-    if len(header) > 1 and not header[-1]:
-        place = table.place(np.argmax(table.columns[-1].is_valid()))
-        raise InputError(f"{place} has more cells than the header; name them or delete them")
-    return table
-
-
-def _trimmed(cells: Column) -> Column:
-    cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-    return pc.if_else(pc.equal(cells, ""), None, cells)
+    if not len(frame):
+        raise request.no_table()
+    columns = [
+        pa.chunked_array(pa.array(column))
+        if column.dtype.kind in "iuf"
+        else TextColumn.of(pa.array(column.astype("string")))
+        for _, column in frame.items()
+    ]
+    header = list(map(tidy_name, frame.columns))
+    return Sheet(request.path, header, columns, frame.index.to_numpy() + 1)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from qkzoo.datamodules import Arrays, Table, TopTagging
 from qkzoo.datamodules.datasets import top_tagging
-from qkzoo.datamodules.readers import images, npz, tables
+from qkzoo.datamodules.readers import delimited, images, npz
 from qkzoo.errors import InputError
 
 
@@ -36,7 +36,7 @@ def read_jets():
     ("read", "module", "function"),
     [
         (read_archive, npz, "as_inputs"),
-        (read_table, tables, "_grid"),
+        (read_table, delimited, "find_header"),
         (read_image, images, "_eight_bits"),
         (read_jets, top_tagging, "min"),
     ],
