@@ -68,7 +68,7 @@ class DataRecord:
     sampled_fingerprint: str | None = None  # of the split and some data: all that format 1 has
     class_names: list[str] = field(default_factory=list)
     train_samples: int = 0
-    test_split: str | None = None  # "rotating", "shared" or "disjoint"
+    test_split: str | None = None  # "rotating", "shared" or "disjoint"; "none" for a final model
     test_groups: list[int] | None = None
     dropped_copies: int = 0  # of held-out samples, which were left out of training
 
@@ -106,6 +106,11 @@ class Result:
         return self.metrics["test"]
 
     @property
+    def is_final(self) -> bool:
+        """Whether it was trained without a test part."""
+        return self.record.test_split == "none"
+
+    @property
     def validated(self) -> int:
         """The number of validation samples."""
         return int(self.metrics.get("val", {}).get("samples", 0))
@@ -123,7 +128,7 @@ class Result:
 
     @property
     def class_names(self) -> list[str]:
-        return list(next(iter(self.metrics.values()))["per_class"])
+        return class_names_of(self.metrics, self.record.class_names)
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -140,6 +145,11 @@ class Result:
         stages = {name: stage.without_weights() for name, stage in self.stages.items()}
         best = self.best if keep_best else None
         return replace(self, stages=stages, best=best, last=None, predictor=None)
+
+
+def class_names_of(metrics: SplitMetrics, recorded: Sequence[str]) -> list[str]:
+    """A final model may have no scores, and a scored checkpoint has no record of its data."""
+    return list(next(iter(metrics.values()))["per_class"] if metrics else recorded)
 
 
 def summarize(folds: Sequence[SplitMetrics]) -> dict[str, Any]:

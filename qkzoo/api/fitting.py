@@ -12,14 +12,14 @@ from qkzoo.api.recipes import whole_recipe
 from qkzoo.callbacks.seeding import seed_torch
 from qkzoo.checkpoint import deserialize
 from qkzoo.config import Config
-from qkzoo.datamodules import InMemory, Samples
+from qkzoo.datamodules import InMemory
 from qkzoo.datamodules.batches import Batches, as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
 from qkzoo.references import resolve
 from qkzoo.runs.claims import with_drawn_seed
+from qkzoo.runs.final import without_unused_validation
 from qkzoo.runs.isolation import isolated
-from qkzoo.runs.learners import is_network
 from qkzoo.runs.preparation import Datasets, TaskMaker
 from qkzoo.runs.stages import run
 from qkzoo.runs.task import Task
@@ -60,14 +60,13 @@ class TrainedModel:
 
 
 def plan(model: Any, options: Config, given: GivenData) -> Task:
-    """Return the task that trains a model on all samples but a validation part."""
-    recipe = whole_recipe(model, options, given, {"rescore": None}, {})
-    config = with_drawn_seed(recipe.config, None)
+    """Return the task of a final model, as ``qkzoo fit --data.test_fraction 0`` trains it."""
+    final = {"rescore": None, "data.test_fraction": 0.0, "data.fold": None}
+    recipe = whole_recipe(model, options, given, final, {})
+    config = without_unused_validation(with_drawn_seed(recipe.config, None))
     if resolve(config["data"]["class_path"]) is not InMemory:
         raise InputError("an Estimator is fitted on X and y; leave out --data")
-    assert given.arrays is not None
-    maker = TaskMaker(config, Datasets(_without_test(given.arrays, config)), parts=["train"])
-    return maker.task(config["data"]["init_args"]["fold"])
+    return TaskMaker(config, Datasets(given.arrays)).task(None)
 
 
 def train(task: Task) -> TrainedModel:
@@ -77,13 +76,3 @@ def train(task: Task) -> TrainedModel:
             module = restore(deserialize(result.best), stage.config["model"])
     result = replace(result, stages=result.without_weights().stages)
     return TrainedModel(result, stage.config, stage.data.input_shape, module)
-
-
-def _without_test(samples: Samples, config: Config) -> Samples:
-    """Leave no test part, and no validation part if that would be unused or too small."""
-    rows = np.arange(len(samples.labels))
-    splits = {"train": rows, "test": rows[:0]}
-    held_out = len(rows) * config["data"]["init_args"]["val_fraction"]
-    if not is_network(config) or held_out < len(samples.class_names):
-        splits["val"] = rows[:0]
-    return replace(samples, splits=splits)

@@ -10,7 +10,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from qkzoo.analysis.comparison import UNTRAINED, Family
+from qkzoo.analysis.final import final_note
 from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.results import Result
 from qkzoo.analysis.study import Study
 from qkzoo.analysis.tables import FIGURES, TextTable, method, model_sheet
 
@@ -35,6 +37,16 @@ def print_results(results: dict[str, Any], folder: Path) -> None:
         if missing := sorted({name for fold in folds for name in fold[split]["missing_classes"]}):
             print(f"Left out of the averages where {split} has no sample: {', '.join(missing)}")
     print(f"Results are in {folder}")
+
+
+def print_fit(fit: Result, folder: Path) -> None:
+    """Print one fit's metrics. A final model has at most those of validation."""
+    if fit.is_final:
+        print(textwrap.fill(final_note(fit), min(Console().width, 100)))
+    if fit.metrics:
+        print_results(fit.metrics, folder)
+    else:
+        print(f"Results are in {folder}")
 
 
 def print_study(study: Study, families: Sequence[Family]) -> None:

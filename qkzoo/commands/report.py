@@ -9,7 +9,7 @@ from qkzoo.analysis.comparison import compare
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.study import Description, Model
 from qkzoo.commands import add_trust
-from qkzoo.commands.console import print_study
+from qkzoo.commands.console import print_fit, print_study
 from qkzoo.errors import InputError, warn_on_failure
 from qkzoo.experiments.description import describe_fit
 from qkzoo.runs.gathering import read_study
@@ -39,7 +39,10 @@ def run(args: Sequence[str]) -> None:
     study = read_study(folders, options.metric, describe)
     families = compare(study)
     page = write_report(study, families, Path(options.out or folders[0]).expanduser())
-    print_study(study, families)
+    if study.fits[0].is_final:
+        print_fit(study.fits[0], folders[0])
+    else:
+        print_study(study, families)
     print(f"The report is {page}")
 
 

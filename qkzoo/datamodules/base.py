@@ -52,7 +52,7 @@ class KFoldDataModule(LightningDataModule, ABC):
     val_fraction: float = 0.15
     """The share of the training part held out for validation, where that is needed."""
     test_fraction: float = 0.2
-    """The share of the data held out for testing, where that is needed."""
+    """The share of the data held out for testing. 0 gives a final model, trained on all of it."""
     groups: str | None = None
     """A table of each sample's group, such as a patient. A group never parts between splits."""
     group: str | None = None
@@ -71,8 +71,13 @@ class KFoldDataModule(LightningDataModule, ABC):
             if (value := getattr(self, name)) < least:
                 raise InputError(f"data.{name} must be at least {least}, not {value}")
         for name in ("val_fraction", "test_fraction"):
-            if not 0 < (value := getattr(self, name)) < 1:
+            if not 0 <= (value := getattr(self, name)) < 1:
                 raise InputError(f"data.{name} must be between 0 and 1, not {value}")
+        if self.val_fraction == 0 and self.test_fraction > 0:
+            raise InputError(
+                "data.val_fraction may be 0 only for a final model; "
+                "set --data.val_fraction 0.15, or --data.test_fraction 0"
+            )
         if self.fold is not None and not 0 <= self.fold < self.folds * self.repeats:
             raise InputError(
                 f"data.fold must be 0 to {self.folds * self.repeats - 1}, not {self.fold}; "
@@ -121,7 +126,12 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     @property
     def test_design(self) -> str:
-        """How the folds' test parts relate: "rotating", "shared", or "disjoint" replicas."""
+        """How the folds' test parts relate: "rotating", "shared", or "disjoint" replicas.
+
+        A final model's data has "none".
+        """
+        if self.test_fraction == 0:
+            return "none"
         return "shared" if self.fold is None or "test" in self.samples.splits else "rotating"
 
     def describe(self) -> dict[str, Any]:

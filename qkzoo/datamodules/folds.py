@@ -44,6 +44,8 @@ class Splitter:
 
     def single(self) -> Split:
         """Use the dataset's own splits, and hold out those that it lacks."""
+        if self.test_fraction == 0:
+            return self._final()
         own = self.samples.splits
         train, val, test = own.get("train", self._all()), own.get("val"), own.get("test")
         if test is None:
@@ -73,6 +75,15 @@ class Splitter:
             train, val = self._hold_out(self._apart(rest, part), self.val_fraction, seed)
             return Split(self._apart(train, val), val, part)
         return Split(self._apart(rest, part), part, test)
+
+    def _final(self) -> Split:
+        """Train on all samples but a validation part, even on the dataset's own test split."""
+        rows, val = self._all(), self.samples.splits.get("val")
+        if val is None and len(rows) * self.val_fraction >= len(self.samples.class_names):
+            val = self._hold_out(rows, self.val_fraction, self.seed)[1]
+        elif val is None or self.val_fraction == 0:  # Too few samples could not choose an epoch.
+            val = rows[:0]
+        return Split(self._apart(np.setdiff1d(rows, val), val), val, rows[:0])
 
     def _all(self) -> Array:
         return np.arange(len(self.samples.labels))

@@ -1,5 +1,6 @@
 """One model: a single fit, or a fit for each fold."""
 
+import logging
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,12 @@ from qkzoo.config import Config, with_fold
 from qkzoo.errors import InputError
 from qkzoo.experiments.training import Contender, Settings, train
 from qkzoo.runs.claims import claimed, holds_run, is_first_rank, stored_result
+from qkzoo.runs.final import describe_split, is_final
 from qkzoo.runs.preparation import TaskMaker
 from qkzoo.runs.scheduler import Failure, Order, Scheduler
 from qkzoo.runs.tracking import Tracker
+
+_log = logging.getLogger(__name__)
 
 
 def fit(
@@ -27,6 +31,8 @@ def fit(
     stored = folder and stored_result(folder, config, task.last_stage.data)
     if stored and (stored.rescored or not task.rescore):
         return stored
+    if is_final(config):
+        _log.info(describe_split(task.last_stage.data))
     task = replace(task, start=start, shows_progress=settings.fit_progress)
     ((_, outcome),) = Scheduler(tracker=tracker).run([Order(task, folder)])
     if isinstance(outcome, Failure):

@@ -36,7 +36,12 @@ def read_study(
 
     def read_fits(folder: Path) -> list[Result]:
         fits = {store.read_result(home): home for home in store.finished_fits(folder)}
-        if any("test" not in fit.metrics for fit in fits):
+        if len(folders) > 1 and any(fit.is_final for fit in fits):
+            raise InputError(
+                f"{folder} holds a final model, which has no test scores to compare; "
+                "report on it alone"
+            )
+        if any("test" not in fit.metrics and not fit.is_final for fit in fits):
             raise InputError(f"{folder} has no test scores; name the folder of a fit or a cv")
         homes.update(fits)
         return sorted(fits, key=lambda fit: fit.position)

@@ -50,6 +50,8 @@ def match_data(
     elif not (can_split and is_training_data(data, known)):
         same_order = can_split and data.fingerprint(inputs=False) == known.split_fingerprint
         _choose_part(data, known, part, changed, whole, same_order)
+    if data.test_fraction == 0:
+        _require_held_out(data, part)
     data.split.require(part)
     data.use_classes(model.class_names)
 
@@ -111,12 +113,25 @@ def _choose_part(
             rows = rows[found.validated_on]  # The model's own data, in another order.
         train = rows[:0] if found is None else np.flatnonzero(found.trained_on)
         data.split = replace(Split.only(part, rows), train=train)
+    elif data.test_fraction == 0 and part in data.samples.splits:
+        # A final model's options would train on other data's own part, instead of scoring it.
+        own = data.samples.splits[part]
+        data.split = replace(Split.only(part, own), train=np.setdiff1d(data.split.train, own))
     elif in_place and not complete:
         rank_zero_warn(
             "The data's values are not those that the model was trained on. Its samples are "
             "taken to be in the same order."
         )
     leave_out_seen(data, model, part)
+
+
+def _require_held_out(data: KFoldDataModule, part: str) -> None:
+    """Refuse to score a final model on a part of its own data that it does not have."""
+    if not len(getattr(data.split, part)):
+        raise InputError(
+            f"this is a final model, whose data has no {part} part; quote the scores of a "
+            "cross-validation, or give --data.path a file of samples that it has not seen"
+        )
 
 
 def _changed_options(config: Config, model: Classifier) -> set[str]:

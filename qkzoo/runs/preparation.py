@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from qkzoo.datamodules import InMemory, KFoldDataModule, Samples
 from qkzoo.errors import InputError
 from qkzoo.runs import store
 from qkzoo.runs.claims import mismatch
+from qkzoo.runs.final import is_final
 from qkzoo.runs.isolation import isolated
 from qkzoo.runs.learners import is_network, learner_for
 from qkzoo.runs.task import Stage, Task
@@ -35,14 +36,19 @@ class Datasets:
         self._samples: dict[str, Samples] = {}
         self._modules: dict[str, KFoldDataModule] = {}
 
-    def load(
-        self, config: Config, parts: Sequence[str] = ("train", "val", "test")
-    ) -> KFoldDataModule:
-        """Return a config's data with its split and its seed. None of ``parts`` may be empty."""
+    def load(self, config: Config, check: bool = True) -> KFoldDataModule:
+        """Return a config's data with its split and its seed. ``check`` refuses empty parts."""
+        if is_final(config) and config["data"]["init_args"]["fold"] is not None:
+            raise InputError(
+                "data.test_fraction 0 is for one final model, from `qkzoo fit` with no data.fold, "
+                "but folds are scored on a test part; for those, set --data.test_fraction 0.2"
+            )
         key = json.dumps(config["data"], sort_keys=True)
         if key not in self._modules:
             self._modules[key] = self._read(config)
-        self._modules[key].split.require(*parts)
+        if check:
+            parts = ("train",) if is_final(config) else ("train", "val", "test")
+            self._modules[key].split.require(*parts)
         data = copy(self._modules[key])
         fold = 0 if data.fold is None else data.fold + 1
         data.seed = derive_seed(config["seed_everything"], fold)
@@ -65,15 +71,10 @@ class Datasets:
 
 @dataclass(frozen=True, eq=False)
 class TaskMaker:
-    """Makes the tasks of one config, which differ in their fold.
-
-    Args:
-        parts: Those of the data that may not be empty.
-    """
+    """Makes the tasks of one config, which differ in their fold."""
 
     config: Config
     datasets: Datasets
-    parts: Sequence[str] = ("train", "val", "test")
 
     @cached_property
     def stages(self) -> dict[str, Config]:
@@ -87,10 +88,7 @@ class TaskMaker:
     def task(self, fold: int | None, init_from: Path | None = None) -> Task:
         """Return one fold's task. ``init_from`` is a fit whose finished stages it may reuse."""
         configs = {name: with_fold(config, fold) for name, config in self.stages.items()}
-        stages = {
-            name: Stage(config, self.datasets.load(config, self.parts))
-            for name, config in configs.items()
-        }
+        stages = {name: Stage(each, self.datasets.load(each)) for name, each in configs.items()}
         reused = _reusable(stages, init_from) if init_from else {}
         return Task(with_fold(self.config, fold), stages, self._rescored_models, reused)
 
@@ -105,7 +103,7 @@ class TaskMaker:
             try:
                 config = stage_configs({**self.last, "stages": [overlay]})["rescore"]
                 with isolated():
-                    learner_for(config, self.datasets.load(with_fold(self.last, None), ()))
+                    learner_for(config, self.datasets.load(with_fold(self.last, None), check=False))
             except InputError as error:
                 raise InputError(
                     f"rescore.{name}: {error}; correct it, or set --rescore null"

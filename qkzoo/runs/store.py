@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from qkzoo.analysis.results import DataRecord, Features, Predictions, Result, prediction_columns
+from qkzoo.analysis.results import (
+    DataRecord,
+    Features,
+    Predictions,
+    Result,
+    class_names_of,
+    prediction_columns,
+)
 from qkzoo.analysis.study import Description, RenderedExhibit, Size, slug
 from qkzoo.files import (
     atomic,
@@ -93,7 +100,7 @@ def read_result(folder: Path, weights: bool = False) -> Result:
     )
     if noted and "data_digest" not in noted:  # format 1
         noted["sampled_fingerprint"] = noted.pop("data_fingerprint", None)
-    classes = list(next(iter(metrics.values()))["per_class"])
+    classes = class_names_of(metrics, noted.get("class_names", []))
     best, last = (
         file.read_bytes() if weights and file.exists() else None
         for file in (folder / "best.ckpt", folder / "last.ckpt")
@@ -103,7 +110,7 @@ def read_result(folder: Path, weights: bool = False) -> Result:
     return Result(
         config,
         metrics,
-        _read_predictions(folder, classes),
+        _read_predictions(folder, classes) if metrics else {},
         DataRecord(**{f.name: noted[f.name] for f in fields(DataRecord) if f.name in noted}),
         Features(**noted.get("features", {})),
         epochs=_read_epochs(folder / "history.csv"),
@@ -161,6 +168,11 @@ def _write_own_files(folder: Path, result: Result) -> None:
     if result.record.sampled_fingerprint:
         noted = {**vars(result.record), "features": asdict(result.features)}
         write_json(folder / "run.json", noted)
+    if result.predictions:  # A final model may have been trained on every sample.
+        _write_predictions(folder, result)
+
+
+def _write_predictions(folder: Path, result: Result) -> None:
     columns = prediction_columns(result.predictions, result.class_names)
     write_columns(folder / "predictions.csv", columns)
     np.save(logits := io.BytesIO(), np.concatenate([p.logits for p in result.predictions.values()]))

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from qkzoo.analysis import tables
 from qkzoo.analysis.comparison import UNTRAINED, Design, Family, design_of
 from qkzoo.analysis.figures import render
+from qkzoo.analysis.final import final_note, validation_sheet
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.report import curves, scores, tagging
 from qkzoo.analysis.report.style import WIDTH, drawn, styled
@@ -47,7 +48,8 @@ def write_report(study: Study, families: Sequence[Family], folder: Path) -> Path
     page, pictures = _render_page(study, families)
     remove_report(folder)
     write_text(folder / PAGE, page)
-    tables.write_tables(study, families, folder)
+    if not study.fits[0].is_final:  # The tables hold test scores.
+        tables.write_tables(study, families, folder)
     for picture in pictures:
         if picture.pdf:
             write_bytes(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
@@ -63,6 +65,19 @@ def _render_page(study: Study, families: Sequence[Family]) -> tuple[str, list[Pi
         study=study,
         title=_title(study),
         facts=_facts(study),
+        pictures=pictures,
+        explained=explained,
+        **(_final_sections(study) if study.fits[0].is_final else _test_sections(study, families)),
+    )
+    return page, [*pictures, *(each for group in explained.values() for each in group)]
+
+
+def _final_sections(study: Study) -> dict[str, object]:
+    return {"final_note": final_note(study.fits[0]), "validation": validation_sheet(study.fits[0])}
+
+
+def _test_sections(study: Study, families: Sequence[Family]) -> dict[str, object]:
+    return dict(  # noqa: C408  These are the template's variables.
         metric=METRICS[study.metric].label,
         families=[(family, _bars(family)) for family in families],
         figures=tables.FIGURES,
@@ -72,10 +87,7 @@ def _render_page(study: Study, families: Sequence[Family]) -> tuple[str, list[Pi
         table=tables.model_sheet(study),
         all_metrics=tables.model_sheet(study, list(METRICS), costs=False),
         classes={model.name: tables.class_sheet(model) for model in study.subjects},
-        pictures=pictures,
-        explained=explained,
     )
-    return page, [*pictures, *(each for group in explained.values() for each in group)]
 
 
 def render_for_notebook(study: Study, families: Sequence[Family]) -> str:
@@ -103,6 +115,31 @@ def _template(name: str) -> Template:
 
 
 def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
+    learning = (
+        "learning",
+        "Learning curves",
+        "The training loss includes any penalty; a dotted line starts a new stage."
+        + " Lines are means over the folds, and bands their range." * (len(study.fits) > 1),
+        curves.learning_curves(study),
+    )
+    on_test = [] if study.fits[0].is_final else _test_figures(study, families)
+    importances = (
+        "importances",
+        "Feature importances",
+        "A forest's importances and an unpruned KAN's attribution, on training data.",
+        tagging.importances(study),
+    )
+    for name, title, caption, figure in (learning, *on_test, importances):
+        if figure is not None:
+            svg, pdf = render(figure, "svg", "pdf").values()
+            narrow = figure.get_figwidth() < 0.55 * WIDTH
+            yield Picture(name, title, caption, _url(svg), pdf, narrow)
+
+
+def _test_figures(
+    study: Study, families: Sequence[Family]
+) -> list[tuple[str, str, str, Figure | None]]:
+    """Return the name, title, caption and figure of each drawing of the test scores."""
     metric, several = METRICS[study.metric].label, len(study.fits) > 1
     averaged = " Lines are means over the folds." * several
     bars = " Bars show one standard deviation over the folds." * several
@@ -110,14 +147,7 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
     roc = f"For {others[0]} against {first}." if len(names) == 2 else "Each class against the rest."
     if len(study.models) > 1 and len(names) > 2:
         roc = "Each class against the rest, averaged over the classes."
-    figures: list[tuple[str, str, str, Figure | None]] = [
-        (
-            "learning",
-            "Learning curves",
-            "The training loss includes any penalty; a dotted line starts a new stage."
-            + " Lines are means over the folds, and bands their range." * several,
-            curves.learning_curves(study),
-        ),
+    return [
         ("roc", "ROC on test", roc + averaged, curves.roc_curves(study)),
         (
             "rejection",
@@ -156,18 +186,7 @@ def _pictures(study: Study, families: Sequence[Family]) -> Iterator[Picture]:
             "Each with its own 95% interval, coloured by the verdict after Holm's correction.",
             scores.differences(study, families),
         ),
-        (
-            "importances",
-            "Feature importances",
-            "A forest's importances and an unpruned KAN's attribution, on training data.",
-            tagging.importances(study),
-        ),
     ]
-    for name, title, caption, figure in figures:
-        if figure is not None:
-            svg, pdf = render(figure, "svg", "pdf").values()
-            narrow = figure.get_figwidth() < 0.55 * WIDTH
-            yield Picture(name, title, caption, _url(svg), pdf, narrow)
 
 
 def _explanations(study: Study) -> dict[str, list[Picture]]:
@@ -211,6 +230,10 @@ def _facts(study: Study) -> dict[str, str]:
     fit, count = study.fits[0], len(study.fits)
     kind = fit.config["data"]["class_path"].rpartition(".")[2]
     source = fit.data.get("path") or fit.data.get("name")
+    data = {"Data": f"{kind}, {source}" if source else kind, "Classes": str(len(fit.class_names))}
+    if fit.is_final:
+        samples = f"{fit.record.train_samples:,} train, {fit.validated:,} validation, no test"
+        return data | {"Samples": samples}
     folds = {
         Design.ROTATING: f"{count}, with a rotating test part",
         Design.REPLICAS: f"{count} disjoint replicas",
@@ -218,9 +241,7 @@ def _facts(study: Study) -> dict[str, str]:
     }[design_of(study.fits)]
     sizes = {"train": fit.record.train_samples, "validation": fit.validated}
     sizes["test"] = fit.test_metrics["samples"]
-    return {
-        "Data": f"{kind}, {source}" if source else kind,
-        "Classes": str(len(fit.class_names)),
+    return data | {
         "Folds": folds,
         "Samples": ", ".join(f"{size:,} {part}" for part, size in sizes.items() if size),
         "Metric": f"test {METRICS[study.metric].label}",

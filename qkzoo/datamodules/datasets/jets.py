@@ -96,7 +96,7 @@ class Jets(KFoldDataModule):
 
     @cached_property
     def split(self) -> Split:
-        if not self.replicas:
+        if not self.replicas or self.test_fraction == 0:
             return super().split
         samples = self.samples
         own = samples.splits or {"train": np.arange(len(samples.labels))}
