@@ -16,7 +16,7 @@ import yaml
 
 from qkzoo.errors import InputError
 
-FORMAT = 2  # Format 1 lacks the last three fields of Provenance.
+FORMAT = 2  # Format 1 lacks the fields of Provenance from pixel_ranges on.
 # The sections of a stored config that are built again; the others are only a record.
 REBUILT = ("model", "data")
 
@@ -25,7 +25,9 @@ REBUILT = ("model", "data")
 class Provenance:
     """What a model was built from and trained on.
 
-    ``seen`` holds a digest of each sample of its "train" and its "val" part.
+    ``seen`` holds a digest of each sample of its "train" and its "val" part. ``encoder`` is the
+    state of a table's ``TableEncoder``; ``input_shape`` and ``feature_names`` are then those of the
+    features that it makes, and ``column_names`` are the table's own.
     """
 
     config: dict[str, Any]
@@ -38,6 +40,24 @@ class Provenance:
     pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
     data_digest: str | None = None  # of all the data, where the fingerprint reads a part
     seen: dict[str, torch.Tensor] | None = field(default=None, compare=False, repr=False)
+    encoder: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def column_names(self) -> list[str] | None:
+        return self.feature_names if self.encoder is None else self.encoder["columns"]
+
+    @property
+    def categorical_columns(self) -> list[str]:
+        pairs = zip(
+            self.column_names or (), (self.encoder or {}).get("categories", ()), strict=False
+        )
+        return [name for name, categories in pairs if categories is not None]
+
+    @property
+    def raw_shape(self) -> tuple[int, ...]:
+        """The shape of one sample, before any encoder."""
+        encoder = self.encoder
+        return tuple(self.input_shape) if encoder is None else (len(encoder["categories"]),)
 
     @property
     def precision(self) -> str | int | None:

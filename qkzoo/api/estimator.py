@@ -21,8 +21,7 @@ from qkzoo.api.models import as_options
 from qkzoo.api.saving import save_checkpoint
 from qkzoo.config import Config
 from qkzoo.config.parser import SECTIONS
-from qkzoo.datamodules.datasets.in_memory import as_numbers
-from qkzoo.datamodules.readers.npz import as_inputs
+from qkzoo.datamodules.datasets.in_memory import as_raw
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError, python_wording
 
@@ -87,7 +86,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Train on all samples but a validation part, and keep the epoch that is best on that.
 
         Args:
-            X: (samples, features) numbers, as an array or a DataFrame; or an array of images.
+            X: A DataFrame or a (samples, features) array, which may hold text and gaps; or an array
+                of images.
             y: Each sample's class, as text or whole numbers.
             groups: Each sample's group, such as a patient. A group never parts between training
                 and validation.
@@ -118,8 +118,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return (samples, classes) probabilities, in the order of ``classes_``."""
         check_is_fitted(self)
         X = validate_data(self, _checked(X), reset=False, skip_check_array=True)
-        inputs = as_inputs(as_numbers(X), self.config_["data"]["init_args"]["channels"])
-        return np.asarray(softmax(self._trained.logits(inputs)[:, self._output_of_class], axis=1))
+        logits = self._trained.logits(*as_raw(X, self.config_["data"]["init_args"]["channels"]))
+        return np.asarray(softmax(logits[:, self._output_of_class], axis=1))
 
     def predict(self, X: Any) -> Array:
         """Return each sample's most probable label."""
@@ -141,6 +141,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def __getstate__(self) -> bytes:
@@ -172,5 +173,5 @@ def _checked(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         return X
     return check_array(
-        X, accept_sparse=True, allow_nd=True, ensure_all_finite=False, input_name="X"
+        X, dtype=None, accept_sparse=True, allow_nd=True, ensure_all_finite=False, input_name="X"
     )

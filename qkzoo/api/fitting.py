@@ -16,6 +16,7 @@ from qkzoo.datamodules import InMemory
 from qkzoo.datamodules.batches import Batches, as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
+from qkzoo.layers.preprocessing.frames import Categories
 from qkzoo.references import resolve
 from qkzoo.runs.claims import with_drawn_seed
 from qkzoo.runs.final import without_unused_validation
@@ -40,20 +41,25 @@ class TrainedModel:
     input_shape: tuple[int, ...]
     module: Classifier | None
 
-    def logits(self, inputs: Array) -> Array:
+    def logits(self, inputs: Array, categories: Categories | None = None) -> Array:
         """Return the (samples, classes) logits of inputs that are laid out as a dataset's are."""
         if inputs.shape[1:] != self.input_shape:
             raise InputError(
                 f"the model takes samples of shape {self.input_shape}, but X has {inputs.shape[1:]}"
             )
         rows = np.arange(len(inputs))
-        batches = Batches(inputs, rows, rows, self.config["data"]["init_args"]["batch_size"])
         with isolated(), torch.no_grad():
             if (module := self.module) is None:
                 assert self.result.predictor is not None
-                return self.result.predictor(inputs[rows])  # a copy, which torch may write to
+                return self.result.predictor(inputs[rows], categories)  # a copy, for torch
+            if (encoder := module.table_encoder) is not None and categories is not None:
+                inputs = encoder.recoded(inputs, categories)
+            batches = Batches(inputs, rows, rows, self.config["data"]["init_args"]["batch_size"])
             seed_torch(0, module.device)  # Finite shots give what `qkzoo predict` gives.
-            parts = [module(as_float(b.inputs.to(module.device), module.dtype)) for b in batches]
+            parts = [
+                module(b.inputs if encoder else as_float(b.inputs.to(module.device), module.dtype))
+                for b in batches
+            ]
         if not (logits := torch.cat(parts).cpu().double()).isfinite().all():
             raise FloatingPointError("the model's outputs are NaN or infinite; check X's values")
         return logits.numpy()
@@ -74,5 +80,8 @@ def train(task: Task) -> TrainedModel:
     if result.best is not None:
         with isolated():  # Building a model draws its first weights.
             module = restore(deserialize(result.best), stage.config["model"])
+        module.encodes = True
     result = replace(result, stages=result.without_weights().stages)
-    return TrainedModel(result, stage.config, stage.data.input_shape, module)
+    return TrainedModel(result, stage.config, stage.data.samples.inputs.shape[1:], module)
+
+

@@ -15,7 +15,7 @@ class Baseline(ABC):
     components: int | None = None
     """Reduce the flattened inputs to this many principal components first."""
     columns: list[int] | None = None
-    """Read only these positions of the flattened inputs, counted from 0."""
+    """Read only these columns of a table, or positions of the flattened inputs, counted from 0."""
 
     @abstractmethod
     def estimator(self, seed: int) -> Any:
@@ -102,7 +102,7 @@ class Forest(Baseline):
 
 @dataclass(kw_only=True)
 class Given(Baseline):
-    """A scikit-learn classifier or pipeline of your own, which gets the features as they are."""
+    """A scikit-learn classifier or pipeline of your own."""
 
     path: str
     """The import path of the object, or of a function that returns it."""

@@ -14,6 +14,7 @@ from torch import Tensor
 from qkzoo.commands.options import find_data, read_trained
 from qkzoo.commands.parser import CommandParser
 from qkzoo.config import build
+from qkzoo.datamodules.encoding import raw_rows
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
 from qkzoo.export import Report, export_circuits, export_network
@@ -57,19 +58,20 @@ def run(args: Sequence[str]) -> None:
         data = find_data(config, model, args, required=options.int8)
 
     inputs, labels, calibration, source = None, None, None, "random inputs"
+    raw = raw_rows(data.samples, model.table_encoder) if data else np.empty(0)
     count = 1 if is_qasm else options.samples
     if options.input:
         path = Path(options.input).expanduser()
         given, _ = build(config, "data").read_inputs(path, model.provenance)
         inputs, source = _spread(given, np.arange(len(given)), count), f"inputs of {path}"
     elif data:
-        inputs = _spread(data.samples.inputs, data.split.val, count)
+        inputs = _spread(raw, data.split.val, count)
         labels, source = _spread(data.samples.labels, data.split.val, count), "validation samples"
     if options.int8:
         if not data:
             raise InputError("--int8 is calibrated on training data; leave out --without_data")
         data.split.require("train")
-        calibration = _spread(data.samples.inputs, data.split.train, _CALIBRATION)
+        calibration = _spread(raw, data.split.train, _CALIBRATION)
 
     if not is_qasm:
         report = export_network(

@@ -14,6 +14,7 @@ from qkzoo.datamodules.datasets.quark_gluon import QuarkGluon
 from qkzoo.datamodules.datasets.tabular import Table
 from qkzoo.datamodules.datasets.top_tagging import TopTagging
 from qkzoo.datamodules.datasets.vww import VWW
+from qkzoo.datamodules.encoding import table_samples
 from qkzoo.datamodules.samples import Samples
 
 __all__ = [
@@ -32,4 +33,5 @@ __all__ = [
     "Samples",
     "Table",
     "TopTagging",
+    "table_samples",
 ]

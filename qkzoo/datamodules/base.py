@@ -19,12 +19,14 @@ from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.augment import Augment
 from qkzoo.datamodules.batches import Batch, Batches, as_float
 from qkzoo.datamodules.copies import find_copies
+from qkzoo.datamodules.encoding import encoded_inputs, encoding_summary, fitted_encoder
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.readers.groups import read_groups
 from qkzoo.datamodules.readers.inputs import Inputs, read_inputs
 from qkzoo.datamodules.recognition import remember
 from qkzoo.datamodules.samples import Array, Samples, digest_of
 from qkzoo.errors import InputError
+from qkzoo.layers.preprocessing.table import TableEncoder
 
 _LEAST = {"batch_size": 1, "min_batches": 1, "folds": 2, "repeats": 1, "split_seed": 0}
 
@@ -116,9 +118,21 @@ class KFoldDataModule(LightningDataModule, ABC):
         splitter = Splitter(self.samples, self.split_seed, self.val_fraction, self.test_fraction)
         return splitter.single() if self.fold is None else splitter.fold(self.fold, self.folds)
 
+    @cached_property
+    def table_encoder(self) -> TableEncoder | None:
+        """A table's encoder: fitted on the training part, unless a model has brought its own."""
+        return fitted_encoder(self.samples, self.split.train)
+
+    @cached_property
+    def model_inputs(self) -> Array:
+        """Every sample as batches hold it: a table's rows are encoded."""
+        return encoded_inputs(self.samples, self.table_encoder, self.split.train)
+
     @property
     def input_shape(self) -> tuple[int, ...]:
-        return tuple(self.samples.inputs.shape[1:])
+        """The shape of a sample in a batch. For a table it may differ between folds."""
+        encoder = self.table_encoder
+        return tuple(self.samples.inputs.shape[1:]) if encoder is None else (len(encoder.names),)
 
     @property
     def num_classes(self) -> int:
@@ -136,9 +150,11 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def describe(self) -> dict[str, Any]:
         """Return what a checkpoint records of its data."""
+        encoder = self.table_encoder
         return {
             "class_names": self.samples.class_names,
-            "feature_names": self.samples.feature_names,
+            "feature_names": (encoder or self.samples).feature_names,
+            "encoder": None if encoder is None else encoder.state(),
             "pixel_ranges": self.samples.pixel_ranges,
             "data_fingerprint": self.fingerprint(),
             "split_fingerprint": self.fingerprint(inputs=False),
@@ -164,17 +180,16 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def summary(self) -> str:
         """Say in a line what was read."""
-        samples, shape = self.samples, " x ".join(map(str, self.input_shape))
+        samples, shape = self.samples, " x ".join(map(str, self.samples.inputs.shape[1:]))
         source = f"{type(self).__name__} {getattr(self, 'path', None) or ''}".strip()
-        kind = "features" if len(self.input_shape) == 1 else "pixels"
+        kind = "features" if samples.inputs.ndim == 2 else "pixels"
         text = f"{source}: {len(samples.labels):,} samples of {shape} {kind}"
         text += f", in {self.num_classes} classes"
-        if samples.groups is None:
-            return text
-        text += f" and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"
+        if samples.groups is not None:
+            text += f" and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"
         if dropped := self.dropped_copies():
             text += f"; {dropped:,} copies of held-out samples are left out of training"
-        return text
+        return text + encoding_summary(samples)
 
     def dropped_copies(self) -> int:
         """Count the samples that are in no part, since a held-out sample is their copy."""
@@ -188,7 +203,11 @@ class KFoldDataModule(LightningDataModule, ABC):
     def fingerprint(self, inputs: bool = True) -> str:
         """Digest the split, the labels and, if wanted, about a thousand evenly spaced inputs."""
         samples, split = self.samples, self.split
-        start = samples.inputs[:: len(samples.inputs) // 1000 + 1].tobytes() if inputs else b""
+        spaced = samples.inputs[:: len(samples.inputs) // 1000 + 1]
+        if samples.categories is not None:  # Stored fingerprints of tables are of float32.
+            with np.errstate(over="ignore"):
+                spaced = spaced.astype(np.float32)
+        start = spaced.tobytes() if inputs else b""
         return digest_of(samples.labels, split.train, split.val, split.test, start=start)
 
     def class_counts(self) -> Tensor:
@@ -202,11 +221,16 @@ class KFoldDataModule(LightningDataModule, ABC):
     def labelled_batches(self, part: str) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the "train" or the "val" part's inputs and labels, as ``training_inputs`` does."""
         rows = {"train": self.split.train, "val": self.split.val}[part]
-        batches = Batches(self.samples.inputs, self.samples.labels, rows, 256)
+        batches = Batches(self.model_inputs, self.samples.labels, rows, 256)
         return ((as_float(batch.inputs), batch.labels) for batch in batches)
 
-    def use_features(self, names: Sequence[str] | None) -> None:
-        """Before loading, ask for a trained model's features, if the data names its own."""
+    def use_features(self, model: Provenance) -> None:
+        """Before loading, ask for a trained model's columns, if the data names its own."""
+
+    def use_encoder(self, model: Provenance) -> None:
+        """Encode as a trained model does, or not at all if it has no encoder."""
+        self.table_encoder = TableEncoder.of(model.encoder)
+        vars(self).pop("model_inputs", None)
 
     def use_classes(self, class_names: Sequence[str]) -> None:
         """Number the labels as a trained model does, matching its classes by name."""
@@ -228,6 +252,13 @@ class KFoldDataModule(LightningDataModule, ABC):
     def setup(self, stage: str) -> None:
         if self.trainer is not None:  # Ranks that each drew a seed would not share out one shuffle.
             self.seed = self.trainer.strategy.broadcast(self.seed)
+            model = getattr(self.trainer.lightning_module, "provenance", None)
+            if (
+                isinstance(model, Provenance)
+                and model.data_fingerprint
+                and not self._encodes_as(model)
+            ):
+                self.use_encoder(model)
 
     def train_dataloader(self) -> Batches:
         batches = self._batches(self.split.train)
@@ -249,8 +280,14 @@ class KFoldDataModule(LightningDataModule, ABC):
         return batch._replace(inputs=inputs)
 
     def _batches(self, rows: Array) -> Batches:
-        inputs, labels = self.samples.inputs, self.samples.labels
+        inputs, labels = self.model_inputs, self.samples.labels
         return Batches(inputs, labels, rows, self.batch_size, None, *self._rank())
+
+    def _encodes_as(self, model: Provenance) -> bool:
+        own = vars(self).get("table_encoder")
+        return (
+            own is not None and model.encoder is not None and own.scales is model.encoder["scales"]
+        )
 
     def _rank(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

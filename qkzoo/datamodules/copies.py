@@ -74,7 +74,8 @@ def _unexplained(table: Array, labels: Array, times: Array, kinds: int) -> Array
     rare, recurs = expected_repeats(table) < RARE, times > 1
     if rare[recurs].all() and recurs.mean() < 0.1:  # Nothing is lost if these few are no copies.
         return rare
-    measured = (table != np.round(table, 2)).any(1)  # to more digits than a code would have
+    # To more digits than a code would have. A gap is no measurement.
+    measured = (np.abs(table - np.round(table, 2)) > 0).any(1)
     others = np.where(
         measured, kinds > _FEW_MEASURED, (kinds > _FEW_KINDS) & (times < _LARGE_SHARE * len(table))
     )
@@ -98,7 +99,8 @@ def _partial_agreements(table: Array, times: Array) -> Array:
         (cuts, 3, rows) counts of the rows that agree only on the left, only on the right, and in
         neither half.
     """
-    bits: Array = table.astype(np.float32).view(np.uint32)
+    bits: Array = table.astype(np.float64).view(np.uint64)
+    bits ^= bits >> np.uint64(32)  # A product keeps little of a number whose low bits are all 0.
     factors = np.random.RandomState(0).randint(2**63, size=table.shape[1:], dtype=np.uint64)
     blocks = np.array_split(np.arange(table.shape[1]), min(table.shape[1], _MOST_CUTS + 1))
     *lefts, whole = np.cumsum([bits[:, block] @ factors[block] for block in blocks], 0)  # hashes

@@ -4,6 +4,8 @@ Such a checkpoint holds no digests, only a fingerprint of its split, and that sp
 copies together than today's.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from qkzoo.checkpoint import Provenance
@@ -31,6 +33,8 @@ def restore_split(data: KFoldDataModule, model: Provenance) -> bool:
 
 
 def _copies(samples: Samples) -> Array | None:
+    if samples.categories is not None:  # A table was read in float32.
+        samples = replace(samples, inputs=samples.inputs.astype(np.float32), categories=None)
     _, first, kinds, counts = np.unique(samples.digests, True, True, True)
     is_copy = counts[kinds] > 1
     if not is_picture(samples.inputs):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from qkzoo.datamodules.copies import distinctive
-from qkzoo.datamodules.digests import text_digests
+from qkzoo.datamodules.digests import table_digests, text_digests
 from qkzoo.datamodules.folds import Split
 from qkzoo.datamodules.samples import Array, Samples
 
@@ -34,7 +34,7 @@ class Recognised:
 
 
 def remember(samples: Samples, split: Split) -> dict[str, Tensor]:
-    keys = np.where(distinctive(samples), samples.digests, _with_classes(samples))
+    keys = np.where(distinctive(samples), samples.digests, _with_classes(samples, samples.digests))
     return {
         part: torch.from_numpy(np.sort(keys[getattr(split, part)])) for part in ("train", "val")
     }
@@ -42,7 +42,8 @@ def remember(samples: Samples, split: Split) -> dict[str, Tensor]:
 
 def recognise(seen: Seen, samples: Samples, distinctive_only: bool = False) -> Recognised:
     """Find a model's samples in some data, and with them the other samples of their groups."""
-    with_classes = _with_classes(samples)
+    digests = _comparable_digests(seen, samples)
+    with_classes = _with_classes(samples, digests)
     # Of several equal rows, the first ones stand for those that the model met.
     order = np.argsort(with_classes, kind="stable")
     rank = np.empty(len(order), int)
@@ -50,9 +51,9 @@ def recognise(seen: Seen, samples: Samples, distinctive_only: bool = False) -> R
     by_inputs, by_count, complete = [], [], True
     for keys in (seen["train"].numpy(), seen["val"].numpy()):
         times = keys.searchsorted(with_classes, "right") - keys.searchsorted(with_classes)
-        by_inputs.append(np.isin(samples.digests, keys))
+        by_inputs.append(np.isin(digests, keys))
         by_count.append((rank >= 0) & (rank < times))
-        complete &= np.isin(keys, samples.digests).sum() + by_count[-1].sum() == len(keys)
+        complete &= np.isin(keys, digests).sum() + by_count[-1].sum() == len(keys)
         rank -= times
     counts = complete and not distinctive_only
     masks = [one | (other & counts) for one, other in zip(by_inputs, by_count, strict=True)]
@@ -61,5 +62,16 @@ def recognise(seen: Seen, samples: Samples, distinctive_only: bool = False) -> R
     return Recognised(masks[0], masks[1] & ~masks[0], bool(complete))
 
 
-def _with_classes(samples: Samples) -> Array:
-    return samples.digests ^ text_digests(samples.class_names)[samples.labels]
+def _comparable_digests(seen: Seen, samples: Samples) -> Array:
+    """Digest a table as the model's was: exactly or in float32, which depended on its rows."""
+    if samples.categories is None:
+        return samples.digests
+    keys = torch.cat([seen["train"], seen["val"]]).numpy()
+    both = (table_digests(samples.inputs, samples.categories, exact) for exact in (False, True))
+    return max(
+        both, key=lambda d: (np.isin(d, keys) | np.isin(_with_classes(samples, d), keys)).sum()
+    )
+
+
+def _with_classes(samples: Samples, digests: Array) -> Array:
+    return digests ^ text_digests(samples.class_names)[samples.labels]

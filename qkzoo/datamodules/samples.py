@@ -9,7 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qkzoo.datamodules.digests import sample_digests, text_digests
+from qkzoo.datamodules.digests import (
+    float32_merges,
+    sample_digests,
+    table_digests,
+    text_digests,
+)
 from qkzoo.errors import InputError
 
 Array = NDArray[Any]
@@ -28,6 +33,9 @@ class Samples:
         files: Each sample's path, if it is a file of its own.
         pixel_ranges: The black and white of image files with more than 8 bits, by kind of number.
         copies: (N,) numbers that only the copies of one sample share. The base finds these.
+        categories: Makes the samples a table's, which an encoder prepares for each model. For each
+            column it holds None, or the categories that its inputs number from 0. NaN is a gap.
+        dtypes: Each column's pandas type, if a caller's DataFrame is to be made again.
     """
 
     inputs: Array
@@ -39,6 +47,8 @@ class Samples:
     files: list[str] | None = None
     pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
     copies: Array | None = None
+    categories: list[list[str] | None] | None = None
+    dtypes: list[str] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "class_names", list(map(str, self.class_names)))
@@ -64,7 +74,9 @@ class Samples:
     @cached_property
     def digests(self) -> Array:
         """(N,) digests of the inputs. Making them reads the whole dataset."""
-        return sample_digests(self.inputs)
+        if self.categories is None:
+            return sample_digests(self.inputs)
+        return table_digests(self.inputs, self.categories, exact=float32_merges(self.inputs))
 
     @cached_property
     def digest(self) -> str:

@@ -10,6 +10,7 @@ from qkzoo.analysis.results import Result
 from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, build
 from qkzoo.datamodules.batches import Batches
+from qkzoo.datamodules.encoding import for_model
 from qkzoo.datamodules.readers.inputs import read_rows
 from qkzoo.files import Named, write_columns
 from qkzoo.runs import store
@@ -54,6 +55,7 @@ def predict(
         inputs, names = data.read_inputs(source, model.provenance)
     else:
         inputs, names = read_rows(source, model.provenance, id_column, data.encoding)
+    inputs = for_model(inputs, model.provenance)
     trainer = build_trainer(config, out.parent, "predict")
     rows = np.arange(len(inputs))
     data.predict_dataloader = lambda: Batches(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 
 import matplotlib
@@ -62,6 +62,9 @@ def explain(
         for module in model.modules():
             if isinstance(module, QuantumLayer):
                 module.backend = "auto"
+        model.encodes = False
+        if data is not None:
+            (data := copy(data)).use_encoder(model.provenance)
         validation = None if data is None else _Validation(model, data)
         probe = _Probe.run(model, validation)
         exhibits = list(_parts(probe, quick))
@@ -90,7 +93,7 @@ class _Validation:
         return np.sort(np.random.default_rng(0).permutation(rows)[:limit])
 
     def inputs(self, rows: Array) -> Tensor:
-        stored = torch.from_numpy(np.ascontiguousarray(self.data.samples.inputs[rows]))
+        stored = torch.from_numpy(np.ascontiguousarray(self.data.model_inputs[rows]))
         return as_float(stored, self.model.dtype)
 
     @torch.no_grad()

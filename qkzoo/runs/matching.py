@@ -34,12 +34,13 @@ def match_data(
     own or the config asks for one.
     """
     known, changed = model.provenance, _changed_options(config, model)
-    data.use_features(known.feature_names)
+    data.use_features(known)
     data.pixel_ranges = known.pixel_ranges
-    if data.input_shape != model.input_shape:
+    data.use_encoder(known)
+    if (shape := data.samples.inputs.shape[1:]) != known.raw_shape:
         raise InputError(
-            f"the model takes samples of shape {model.input_shape}, but the data has "
-            f"{data.input_shape}; use data of the size that it was trained on"
+            f"the model takes samples of shape {known.raw_shape}, but the data has "
+            f"{shape}; use data of the size that it was trained on"
         )
     can_split = _can_split(data)
     if known.seen is None and can_split and restore_split(data, known):

@@ -2,10 +2,13 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol, Self, runtime_checkable
 
+import pandas as pd
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.trainer.states import TrainerStatus
 from lightning.pytorch.utilities.types import LRSchedulerTypeUnion, OptimizerLRScheduler
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
@@ -17,6 +20,7 @@ from qkzoo.checkpoint import Provenance
 from qkzoo.errors import InputError
 from qkzoo.kan import KANLayer
 from qkzoo.layers.preprocessing import fit_preprocessing
+from qkzoo.layers.preprocessing.table import TableEncoder
 from qkzoo.layers.variational import Twins
 from qkzoo.quantum import QuantumLayer
 from qkzoo.references import without_references
@@ -38,9 +42,16 @@ class TrainingData(Protocol):
 class Classifier(LightningModule):
     """A subclass builds its network and defines ``forward``: raw input to (B, classes) logits.
 
+    A table's rows reach ``forward`` encoded: finite numbers in their columns' own units, and 0 or 1
+    for categories and gaps. qkzoo's datasets serve them so. Any other caller gives raw rows or a
+    DataFrame, and the call passes them through ``table_encoder`` first.
+
     Args:
         input_shape: One sample's shape: (C, H, W) for images, or (features,).
         num_classes: Two or more.
+
+    Attributes:
+        encodes: False if its caller gives it encoded rows, as qkzoo's own runs and commands do.
     """
 
     class_weights: Tensor | None
@@ -68,6 +79,33 @@ class Classifier(LightningModule):
         self._frozen: set[str] = set()
         self._losses: list[Tensor] = []
         self._outputs: list[Scores] = []
+        self.encodes = True
+        self._table_encoder: tuple[object, TableEncoder | None] = None, None  # after its state
+        self.register_forward_pre_hook(_encode_first)
+
+    @property
+    def table_encoder(self) -> TableEncoder | None:
+        """The encoder of the table that it was trained on, if it was trained on one."""
+        if self._table_encoder[0] is not (state := self.provenance.encoder):
+            self._table_encoder = state, TableEncoder.of(state)
+        return self._table_encoder[1]
+
+    def encode(self, inputs: Tensor | pd.DataFrame) -> Tensor:
+        """Return what ``forward`` gets when the model is called with ``inputs``."""
+        if not self.encodes or (encoder := self.table_encoder) is None or self._is_served():
+            return inputs
+        raw = torch.tensor(encoder.raw_rows(inputs)) if isinstance(inputs, pd.DataFrame) else inputs
+        raw = raw.to(torch.promote_types(raw.dtype, torch.float32))
+        return encoder(raw).to(self.device, self.dtype)
+
+    @contextmanager
+    def taking_encoded(self) -> Iterator[None]:
+        """Call the model with a dataset's batches, which are encoded already."""
+        before, self.encodes = self.encodes, False
+        try:
+            yield
+        finally:
+            self.encodes = before
 
     @property
     def class_names(self) -> list[str]:
@@ -124,7 +162,8 @@ class Classifier(LightningModule):
         weights = self.loss.weights(data.class_counts())
         like = next(self.parameters())
         self.class_weights = None if weights is None else weights.to(like)
-        fit_preprocessing(self, lambda: (x.to(like) for x in data.training_inputs()))
+        with self.taking_encoded():
+            fit_preprocessing(self, lambda: (x.to(like) for x in data.training_inputs()))
 
     def on_fit_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
@@ -190,6 +229,12 @@ class Classifier(LightningModule):
         if arguments := checkpoint.get(key := self.CHECKPOINT_HYPER_PARAMS_KEY):
             checkpoint[key] = without_references(arguments)
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """For Lightning's own loading: a table's model is not whole without its encoder."""
+        entry = {key: v for key, v in checkpoint.get("qkzoo", {}).items() if key != "format"}
+        if entry.get("encoder") is not None and self.encodes:
+            self.provenance = Provenance(**entry | {"config": self.provenance.config})
+
     def gather_scores(self) -> Scores:
         """Collect every rank's outputs since the last call, each sample once."""
         self.scores = Scores.join(self._outputs)
@@ -207,6 +252,12 @@ class Classifier(LightningModule):
             super().log(name, value, *args, **kwargs)
         else:
             self.plain_log[name] = torch.as_tensor(value)
+
+    def _is_served(self) -> bool:
+        """Whether a trainer is feeding it one of qkzoo's datasets."""
+        if (trainer := self._trainer) is None or trainer.state.status != TrainerStatus.RUNNING:
+            return False
+        return isinstance(trainer.datamodule, TrainingData)  # type: ignore[attr-defined]
 
     def _checked_logits(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self(inputs)
@@ -245,3 +296,7 @@ class Classifier(LightningModule):
             if (takes_all or name in parameters) and name not in ("input_shape", "num_classes")
         }
         return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": init_args}
+
+
+def _encode_first(model: Classifier, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (model.encode(args[0]), *args[1:]) if args else args

@@ -12,6 +12,7 @@ from qkzoo.kan import KAN, Basis, Formula, Penalty
 from qkzoo.layers.mlp import stand_in
 from qkzoo.layers.preprocessing import Standardize
 from qkzoo.layers.preprocessing.squash import Squash, even_sample
+from qkzoo.layers.preprocessing.table_formula import in_own_units
 from qkzoo.layers.variational import Twins
 from qkzoo.zoo.classifier import Classifier, TrainingData
 
@@ -71,6 +72,9 @@ class KANClassifier(Classifier):
 
     def features(self, inputs: Tensor) -> Tensor:
         """Return what the KAN is fed, which its own methods, such as ``prune``, take."""
+        return self._scaled(self.encode(inputs))
+
+    def _scaled(self, inputs: Tensor) -> Tensor:
         if inputs.shape[1:] != self.input_shape:
             raise InputError(
                 f"a sample must have shape {self.input_shape}, not {tuple(inputs.shape[1:])}"
@@ -79,7 +83,7 @@ class KANClassifier(Classifier):
         return standardized.flatten(1)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._logits((self.kan if self.splines else self.mlp)(self.features(inputs)))
+        return self._logits((self.kan if self.splines else self.mlp)(self._scaled(inputs)))
 
     def objective(self, inputs: Tensor, labels: Tensor) -> Tensor:
         if not self.splines or self.penalty == _NO_PENALTY:
@@ -100,10 +104,22 @@ class KANClassifier(Classifier):
         if len(self.input_shape) > 1 or not self.splines:
             return None
         inputs = even_sample(data.training_inputs()).to(self.device, self.dtype)
-        return self.kan.attribute(self.features(inputs)).inputs
+        return self.kan.attribute(self._scaled(inputs)).inputs
 
-    def formula(self) -> Formula:
-        """Write the KAN's outputs in terms of the raw inputs, under the data's feature names."""
+    def formula(self, limits: bool = True) -> Formula:
+        """Write the KAN's outputs in terms of the raw inputs, under the data's feature names.
+
+        For a table, a symbol is a column in its own units, or a feature such as "sex=male" (1 or
+        0). ``table_encoder.symbol_values`` gives their values for any rows.
+
+        Args:
+            limits: Whether to write out how a table's numbers are held to their training range,
+                and wild ones drawn in. Without that, it is the model over the usual range only.
+        """
+        formula, encoder = self._formula_of_features(), self.table_encoder
+        return formula if encoder is None else in_own_units(formula, encoder, limits)
+
+    def _formula_of_features(self) -> Formula:
         if isinstance(self.standardize, Squash):
             return self.standardize.before(self.kan.formula(self.provenance.feature_names))
         mean, std = (

@@ -13,16 +13,21 @@ from qkzoo.zoo.classifier import Classifier
 
 
 def build_model(spec: dict[str, Any], input_shape: Sequence[int], num_classes: int) -> Classifier:
-    """Build the ``model`` section of a config."""
+    """Build the ``model`` section of a config, to take what a dataset's batches hold."""
     kind = resolve(spec["class_path"])
     if not (isinstance(kind, type) and issubclass(kind, Classifier)):
         raise InputError(f"{spec['class_path']} is not a subclass of qkzoo.zoo.Classifier")
     options = spec.get("init_args", {})
-    return kind(input_shape=tuple(input_shape), num_classes=num_classes, **options)
+    model = kind(input_shape=tuple(input_shape), num_classes=num_classes, **options)
+    model.encodes = False
+    return model
 
 
 def restore(checkpoint: Checkpoint, spec: dict[str, Any] | None = None) -> Classifier:
-    """Build a checkpoint's model, or the one of ``spec``, with its weights and in eval mode."""
+    """Build a checkpoint's model, or the one of ``spec``, with its weights and in eval mode.
+
+    It takes a table's rows encoded, until ``encodes`` is set.
+    """
     provenance = checkpoint.provenance
     spec = spec or provenance.config["model"]
     if spec.get("init_args", {}).get("pretrained"):  # The checkpoint has the weights.
@@ -50,9 +55,13 @@ def load_weights(model: Classifier, state_dict: dict[str, Any]) -> None:
 def load(path: str | Path, trust: Sequence[str] = ()) -> Classifier:
     """Return the model of a checkpoint, on the CPU and in eval mode.
 
+    It maps raw input to logits. A table's model also takes a DataFrame of the table's columns.
+
     Args:
         path: A ``best.ckpt`` or ``last.ckpt``.
         trust: Modules of your own whose classes the checkpoint may name.
     """
     with torch.random.fork_rng(devices=[]):  # Building a model draws its first weights.
-        return restore(read_checkpoint(path, trust))
+        model = restore(read_checkpoint(path, trust))
+    model.encodes = True
+    return model

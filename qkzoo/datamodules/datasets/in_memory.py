@@ -1,14 +1,17 @@
 """Samples that a caller in Python holds as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from qkzoo.datamodules.base import KFoldDataModule
+from qkzoo.datamodules.encoding import numeric_columns, table_samples
 from qkzoo.datamodules.readers.npz import Channels, as_inputs
 from qkzoo.datamodules.samples import Array, Samples, encode_labels
 from qkzoo.errors import InputError
+from qkzoo.layers.preprocessing.frames import Categories, frame_rows
 
 
 @dataclass(kw_only=True, eq=False)
@@ -36,26 +39,29 @@ def as_samples(X: Any, y: Any, groups: Any = None, channels: Channels = "auto") 
     labels, class_names = encode_labels(_column(y, "y"))
     if len(class_names) < 2:
         raise InputError(f"y has only one class, {class_names[0]!r}; it needs two or more")
-    names = [str(name) for name in X.columns] if hasattr(X, "columns") else None
     grouped = None if groups is None else _column(groups, "groups")
+    if isinstance(X, pd.DataFrame):
+        samples = table_samples(X, labels, class_names, grouped)
+        return replace(samples, dtypes=list(map(str, X.dtypes)))
+    names = [str(name) for name in X.columns] if hasattr(X, "columns") else None
+    inputs, categories = as_raw(X, channels)
     return Samples(
-        as_inputs(as_numbers(X), channels), labels, class_names, groups=grouped, feature_names=names
+        inputs, labels, class_names, groups=grouped, feature_names=names, categories=categories
     )
 
 
-def as_numbers(X: Any) -> Array:
-    import pandas as pd
-
+def as_raw(X: Any, channels: Channels = "auto") -> tuple[Array, Categories | None]:
+    """Return the ``inputs`` and the ``categories`` of ``Samples``."""
     if isinstance(X, pd.DataFrame):
-        if text := [name for name, kind in X.dtypes.items() if kind.kind not in "biuf"]:
-            raise InputError(f"the columns {text} of X are not numbers; encode them or drop them")
-        return np.asarray(X.to_numpy(float, na_value=np.nan))
-    return np.asarray(X.toarray() if hasattr(X, "toarray") else X)  # A sparse matrix has that.
+        return frame_rows(X)
+    values = np.asarray(X.toarray() if hasattr(X, "toarray") else X)  # A sparse matrix has that.
+    if values.dtype == object and values.ndim == 2:  # such as a DataFrame's values
+        return frame_rows(pd.DataFrame(values))
+    inputs = as_inputs(values, channels)
+    return inputs, numeric_columns(inputs)
 
 
 def _column(values: Any, name: str) -> Array:
-    import pandas as pd
-
     column = np.asarray(values)
     if not column.size or column.shape not in ((column.size,), (column.size, 1)):
         raise InputError(f"{name} must hold one value for each sample, not shape {column.shape}")

@@ -1,10 +1,11 @@
 """A user's own table: a row for each sample."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.base import KFoldDataModule
+from qkzoo.datamodules.encoding import table_samples
 from qkzoo.datamodules.readers.columns import labelled_rows, read_classes, read_features, read_names
 from qkzoo.datamodules.readers.tables import read_table
 from qkzoo.datamodules.samples import Samples
@@ -45,11 +46,10 @@ class Table(KFoldDataModule):
         labels, class_names = read_classes(table, target)
         chosen = None if self.features is None else list(map(str, self.features))
         frame, _ = read_features(table, chosen, others, categorical)
-        inputs, names = frame.to_numpy("float32"), list(frame)
         groups = read_names(table, own_group[0]) if own_group else None
-        return Samples(inputs, labels, class_names, groups=groups, feature_names=names)
+        return table_samples(frame, labels, class_names, groups)
 
-    def use_features(self, names: Sequence[str] | None) -> None:
+    def use_features(self, model: Provenance) -> None:
         """Read the columns that a trained model takes, by name and in its order."""
-        if names is not None:
-            self.features = list(names)
+        if (names := model.column_names) is not None:
+            self.features, self.categorical = list(names), list(model.categorical_columns)

@@ -17,24 +17,25 @@ from qkzoo.datamodules.readers.images import (
 from qkzoo.datamodules.readers.npz import Channels, as_inputs, open_numpy, read_unlabelled
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
+from qkzoo.layers.preprocessing.table import TableEncoder
 
-Inputs = tuple[Array, list[str] | None]  # samples, and their names if they have any
+Inputs = tuple[Array, list[str] | None]  # raw samples, and their names if they have any
 
 
 def read_inputs(
     path: Path, model: Provenance, channels: Channels = "auto", encoding: str | None = None
 ) -> Inputs:
     """Read images, a NumPy file or a table. ``channels`` decides where a shape fits both ways."""
-    shape = tuple(model.input_shape)
+    shape = model.raw_shape
     if not path.exists():
         raise FileNotFoundError(f"--input {path} does not exist")
     if path.is_file() and path.suffix.lower() in (".npy", ".npz"):
         with open_numpy(path) as archive:
             return _shaped(read_unlabelled(archive), shape, channels), None
-    if model.feature_names and path.suffix.lower() in tables.SUFFIXES:
+    if model.column_names and path.suffix.lower() in tables.SUFFIXES:
         return read_rows(path, model, encoding=encoding)
     if len(shape) != 3:
-        kinds = "a table or an .npz file" if model.feature_names else "an .npz file"
+        kinds = "a table or an .npz file" if model.column_names else "an .npz file"
         raise InputError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
     if not (files := find_images(path)):
         raise InputError(f"{path} holds no images; give an image, a folder of them or an .npz file")
@@ -49,14 +50,17 @@ def read_rows(
     path: Path, model: Provenance, id_column: str | None = None, encoding: str | None = None
 ) -> Inputs:
     """Read a model's features from a table, and the rows' names from a column of it."""
-    if not model.feature_names or path.suffix.lower() not in tables.SUFFIXES:
+    if not model.column_names or path.suffix.lower() not in tables.SUFFIXES:
         raise InputError("--id is for a table, and a model with named features; leave it out")
-    table = tables.read_table(path, model.feature_names, encoding=encoding)
+    categorical = model.categorical_columns
+    table = tables.read_table(path, model.column_names, encoding=encoding, as_text=categorical)
     names = None if id_column is None else table.text(id_column).tolist()
     trained = model.config.get("data", {}).get("init_args", {})
     others = [trained.get("target"), trained.get("group"), *trained.get("ignore", [])]
-    table.require_apart(model.feature_names, [name for name in others if name])
-    return table.frame(model.feature_names, infer=False).to_numpy(np.float32), names
+    table.require_apart(model.column_names, [name for name in others if name])
+    frame = table.frame(model.column_names, categorical, infer=False)
+    encoder = TableEncoder.of(model.encoder)
+    return frame.to_numpy(float) if encoder is None else encoder.raw_rows(frame), names
 
 
 def _shaped(values: Array, shape: tuple[int, ...], channels: Channels) -> Array:

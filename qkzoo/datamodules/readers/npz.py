@@ -105,7 +105,7 @@ def as_inputs(values: Array, channels: Channels = "auto") -> Array:
             f"not {values.dtype} of shape {values.shape}"
         )
     if values.ndim <= 2:
-        return _finite(values.reshape(len(values), -1))
+        return _vectors(values.reshape(len(values), -1))
     if values.dtype != np.uint8:
         whole = values.dtype.kind in "iu"
         values = values if whole else _finite(values)
@@ -128,6 +128,16 @@ def as_inputs(values: Array, channels: Channels = "auto") -> Array:
             )
         channels = "first" if first else "last"
     return values if channels == "first" else values.transpose(0, 3, 1, 2)
+
+
+def _vectors(values: Array) -> Array:
+    """Return floats that lose none of the values' digits. NaN is a gap."""
+    values = values.astype(
+        np.float32 if np.can_cast(values.dtype, np.float32) else float, copy=False
+    )
+    if (bad := np.isinf(values).any(1)).any():
+        raise InputError(f"sample {bad.argmax()} has an infinite value; correct it or make it NaN")
+    return values
 
 
 def _finite(values: Array) -> Array:

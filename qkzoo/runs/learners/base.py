@@ -61,6 +61,8 @@ class Learner(ABC):
     ) -> Result:
         """Make a result of the held-out parts' scores, and of a rating of each feature."""
         samples, split = self.data.samples, self.data.split
+        if importances and (encoder := self.data.table_encoder):
+            importances = encoder.by_column(importances)
         names = samples.feature_names or [f"x_{k + 1}" for k in range(len(importances or ()))]
         rows = sorted([*split.val.tolist(), *split.test.tolist()]) if samples.files else []
         return Result(

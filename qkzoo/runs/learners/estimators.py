@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,11 @@ from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError, checked_by_library
+from qkzoo.layers.preprocessing.frames import Categories, as_types, rows_frame
+from qkzoo.layers.preprocessing.table import TableEncoder
 from qkzoo.references import resolve
 from qkzoo.runs.learners.base import Learner, Setting
+from qkzoo.runs.learners.pipelines import fills_gaps, wants_own_columns, with_scaling
 
 _FLOOR = 1e-12  # A probability of 0 would make the loss infinite.
 
@@ -29,25 +33,52 @@ class Predictor:
     """A scikit-learn model, with all that stands between it and a dataset's samples.
 
     Args:
-        columns: The positions that it reads of the flattened inputs, if not all.
+        columns: The positions that it reads of the flattened or encoded inputs, if not all.
         names: The features', if it takes a DataFrame.
         priors: What to multiply each class's probability by.
+        encoder: The state of a table's ``TableEncoder``.
+        own_columns: Whether it takes a table's own columns, in place of the encoded features.
+        dtypes: The types of those columns, if they came from a caller's DataFrame.
     """
 
     estimator: Any
     columns: list[int] | None
     names: list[str] | None
     priors: Array
+    encoder: dict[str, Any] | None = None
+    own_columns: bool = False
+    dtypes: list[str] | None = None
 
-    def features(self, inputs: Array) -> Any:
+    def features(self, inputs: Array, categories: Categories | None = None) -> Any:
+        """Prepare raw inputs. A table's count in these ``categories``, or else in the encoder's."""
+        if (encoder := TableEncoder.of(self.encoder)) is None:
+            return self.chosen(inputs)
+        categories = categories or encoder.categories
+        if self.own_columns:
+            return self._table(encoder, inputs, categories)
+        return self.chosen(encoder.transform(encoder.recoded(inputs, categories)))
+
+    def chosen(self, inputs: Array) -> Any:
+        """Return what the estimator takes of inputs that are as a batch holds them."""
         flat = as_float(torch.from_numpy(inputs.reshape(len(inputs), -1))).numpy()
         if self.columns is not None:
             return flat[:, self.columns]
         return pd.DataFrame(flat, columns=self.names) if self.names else flat
 
-    def __call__(self, inputs: Array) -> Array:
-        """Return the (samples, classes) logits of the fitted model."""
-        known = self.estimator.predict_proba(self.features(inputs))
+    def _table(self, encoder: TableEncoder, inputs: Array, categories: Categories) -> Any:
+        names = encoder.column_names
+        frame = rows_frame(inputs, categories, names)
+        if not fills_gaps(self.estimator):
+            frame = frame.fillna(
+                {names[encoder.sources[k]]: each.fill for k, each in encoder.numbers.items()}
+            )
+        if encoder.columns is None:
+            return frame.to_numpy()
+        return as_types(frame, self.dtypes) if self.dtypes else frame
+
+    def __call__(self, inputs: Array, categories: Categories | None = None) -> Array:
+        """Return the (samples, classes) logits of the fitted model, given what ``features`` is."""
+        known = self.estimator.predict_proba(self.features(inputs, categories))
         if not np.isfinite(known).all():
             raise FloatingPointError("the model's probabilities are NaN; check its options")
         probabilities = np.zeros((len(inputs), len(self.priors)))
@@ -57,7 +88,7 @@ class Predictor:
 
 class EstimatorLearner(Learner):
     def __init__(self, config: Config, data: KFoldDataModule) -> None:
-        super().__init__(config, data)
+        super().__init__(config, data := copy(data))  # Its encoded inputs go when it goes.
         section = config["model"]
         options = {**section.get("init_args", {}), **section.get("dict_kwargs", {})}
         model = resolve(section["class_path"])(**options)
@@ -66,10 +97,12 @@ class EstimatorLearner(Learner):
         self._features, self.estimator = Features(), model
         if isinstance(model, Baseline):
             self._features = Features(model.components, model.columns)
+        self._columns = self._positions(self._features.columns)
+        if isinstance(model, Baseline):
+            if model.components and data.table_encoder:  # A fold may have fewer features.
+                width = len(self._columns or data.table_encoder.names)
+                model = replace(model, components=min(model.components, width))
             self.estimator = model.pipeline(data.seed, images=len(data.input_shape) > 1)
-        width, columns = math.prod(data.input_shape), self._features.columns
-        if columns is not None and not (columns and 0 <= min(columns) <= max(columns) < width):
-            raise InputError(f"model.columns must be some of 0 to {width - 1}, not {columns}")
 
     def features(self) -> Features:
         return self._features
@@ -77,13 +110,26 @@ class EstimatorLearner(Learner):
     def fit(self, setting: Setting) -> Result:
         seed_everything(self.data.seed, verbose=False)
         samples, rows, start = self.data.samples, self.data.split.train, time.perf_counter()
-        estimator = _with_probabilities(_seeded(self.estimator, self.data.seed))
+        estimator, encoder = _seeded(self.estimator, self.data.seed), self.data.table_encoder
+        own_columns = False
+        if self.is_foreign and encoder is not None:
+            has_text = any(each is not None for each in encoder.categories)
+            own_columns = self._features == Features() and wants_own_columns(estimator, has_text)
+            estimator = estimator if own_columns else with_scaling(estimator)
+        estimator = _with_probabilities(estimator)
         weights, argument = self._class_weights(), _weight_argument(estimator)
         # A model that takes no weights has its probabilities weighted instead, by Bayes' rule.
         priors = np.ones(self.data.num_classes) if weights is None or argument else weights
-        names = samples.feature_names if self.is_foreign else None  # for steps that pick by name
-        predictor = Predictor(estimator, self._features.columns, names, priors)
-        inputs, labels = predictor.features(samples.inputs[rows]), samples.labels[rows]
+        names = (encoder or samples).feature_names if self.is_foreign else None
+        state = encoder.state() if encoder else None
+        predictor = Predictor(
+            estimator, self._columns, names, priors, state, own_columns, samples.dtypes
+        )
+        labels = samples.labels[rows]
+        if own_columns:
+            inputs = predictor.features(samples.inputs[rows], samples.categories)
+        else:
+            inputs = predictor.chosen(self.data.model_inputs[rows])
         weighing = {argument: weights[labels]} if weights is not None and argument else {}
         with checked_by_library("model"):
             estimator.fit(inputs, labels, **weighing)
@@ -91,8 +137,21 @@ class EstimatorLearner(Learner):
         # Threads would add a forest's votes in any order.
         estimator.set_params(**dict.fromkeys(_parameters_named("n_jobs", estimator)))
         scores = {part: self._scores(predictor, part) for part in self.held_out_parts()}
-        importances = self._importances(estimator)
+        importances = None if own_columns else self._importances(estimator)
         return self.result(scores, importances, epochs=[epoch], predictor=predictor)
+
+    def _positions(self, columns: list[int] | None) -> list[int] | None:
+        """Find some columns among the features, of which a table's column has none or several."""
+        if columns is None:
+            return None
+        width, encoder = math.prod(self.data.samples.inputs.shape[1:]), self.data.table_encoder
+        if not (columns and 0 <= min(columns) <= max(columns) < width):
+            raise InputError(f"model.columns must be some of 0 to {width - 1}, not {columns}")
+        if encoder is None:
+            return columns
+        if not (found := np.flatnonzero(np.isin(encoder.sources, columns)).tolist()):
+            raise InputError(f"model.columns {columns} are all constant; choose others")
+        return list(found)
 
     def _class_weights(self) -> Array | None:
         """Scaled to a mean of 1 over the samples, so that a penalty keeps its strength."""
@@ -104,13 +163,14 @@ class EstimatorLearner(Learner):
 
     def _scores(self, predictor: Predictor, part: str) -> Scores:
         rows = getattr(self.data.split, part)
-        logits = torch.from_numpy(predictor(self.data.samples.inputs[rows]))
-        labels = torch.from_numpy(self.data.samples.labels[rows]).long()
+        samples = self.data.samples
+        logits = torch.from_numpy(predictor(samples.inputs[rows], samples.categories))
+        labels = torch.from_numpy(samples.labels[rows]).long()
         return Scores(logits, labels, torch.from_numpy(rows))
 
     def _importances(self, estimator: Any) -> list[float] | None:
         """A forest's, unless steps before it may have made other features."""
-        last = estimator if self.is_foreign else estimator[-1]
+        last = self.estimator if self.is_foreign else estimator[-1]
         values = getattr(last, "feature_importances_", None)
         return None if values is None or self._features != Features() else values.tolist()
 

@@ -36,13 +36,13 @@ from qkzoo.zoo.steps import Step
 class NetworkLearner(Learner):
     def __init__(self, config: Config, data: KFoldDataModule) -> None:
         super().__init__(config, copy(data))  # A trainer attaches itself to its data.
-        seed_everything(data.seed, verbose=False)
-        self.model = build_model(config["model"], data.input_shape, data.num_classes)
-        self.model.provenance = replace(self.model.provenance, config=config)
-        self.model.loss = build(config, "loss")
+        self.model = self._build()
 
     def features(self) -> Features:
-        return self.model.features_used()
+        used, encoder = self.model.features_used(), self.data.table_encoder
+        if used.columns is None or encoder is None:
+            return used
+        return replace(used, columns=sorted({encoder.sources[k] for k in used.columns}))
 
     def parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.model.parameters())
@@ -55,6 +55,7 @@ class NetworkLearner(Learner):
 
     @plain_lightning()
     def fit(self, setting: Setting) -> Result:
+        self._inherit_encoder(setting)
         model, data, folder = self.model, self.data, setting.folder
         start = self._take_over(setting.previous) if setting.previous else None
         recorder = Recorder(folder, self.config["monitor"], self.config["patience"])
@@ -83,6 +84,25 @@ class NetworkLearner(Learner):
             scores, importances, epochs=recorder.history, start=start, best=best, last=last
         )
 
+    def _build(self) -> Classifier:
+        seed_everything(self.data.seed, verbose=False)
+        model = build_model(self.config["model"], self.data.input_shape, self.data.num_classes)
+        model.provenance = replace(model.provenance, config=self.config)
+        model.loss = build(self.config, "loss")
+        return model
+
+    def _inherit_encoder(self, setting: Setting) -> None:
+        """Weights fit only the features that they were trained on, whatever this data would give."""
+        if paths := _starts(setting):
+            known = read_checkpoint(paths[-1], None).provenance
+        elif setting.previous and setting.previous.best:
+            known = deserialize(setting.previous.best).provenance
+        else:
+            return
+        if known.encoder is not None or self.data.table_encoder is not None:
+            self.data.use_encoder(known)
+            self.model = self._build()
+
     def _take_over(self, previous: Result) -> dict[str, Any] | None:
         """Apply the stage's step. A conversion is scored as it stands, and lists its edges."""
         if previous.best is None:
@@ -101,9 +121,8 @@ class NetworkLearner(Learner):
 
     def _go_on_from(self, setting: Setting) -> Path | None:
         """Load the weights to start with, and return their file if it has an optimiser too."""
-        paths = [setting.start, setting.folder and setting.folder / "last.ckpt"]
         resumed = None
-        for path in (each for each in paths if each and (each.exists() or each is setting.start)):
+        for path in _starts(setting):
             checkpoint = read_checkpoint(path, None)
             self._inherit_samples(checkpoint)
             if checkpoint.resumable and not is_training_data(self.data, checkpoint.provenance):
@@ -124,6 +143,12 @@ class NetworkLearner(Learner):
         self.model.provenance = replace(self.model.provenance, seen=known.seen)
 
 
+def _starts(setting: Setting) -> list[Path]:
+    """Return the checkpoints whose weights a fit loads, in that order."""
+    paths = [setting.start, setting.folder and setting.folder / "last.ckpt"]
+    return [each for each in paths if each and (each.exists() or each is setting.start)]
+
+
 @plain_lightning()
 def rescore(stage: Stage, result: Result, models: Mapping[str, Config]) -> dict[str, SplitMetrics]:
     """Score a result's best checkpoint as each of some ``model`` sections."""
@@ -132,6 +157,7 @@ def rescore(stage: Stage, result: Result, models: Mapping[str, Config]) -> dict[
     checkpoint, data = deserialize(result.best), copy(stage.data)
     scored = {part: each.index for part, each in result.predictions.items()}
     data.split = replace(data.split, **scored)
+    data.use_encoder(checkpoint.provenance)
     return {
         name: _score_unobserved(stage.config, restore(checkpoint, section), data)
         for name, section in models.items()
