@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -24,6 +25,7 @@ def plot_edges(
     outputs: Sequence[str] | None = None,
     layer: int | None = None,
     limit: int = 36,
+    values: Tensor | None = None,
 ) -> Figure:
     """Draw each edge's function over a histogram of its input, the most important first.
 
@@ -34,6 +36,8 @@ def plot_edges(
         outputs: One for each output.
         layer: Draw only this layer's edges.
         limit: The most edges to draw.
+        values: ``x`` before it was scaled, to draw the first layer in those units. A sample that is
+            NaN there is left out.
     """
     limit = whole_number("limit", limit, 1)
     if layer is not None and layer not in range(len(kan.layers)):
@@ -55,20 +59,21 @@ def plot_edges(
     for panel, (score, index, i, o) in enumerate(shown, 1):
         module, nodes, samples = kan.layers[index], kan.nodes[index], inputs[index]
         sweep = samples.new_zeros(100, module.in_features)
-        sweep[:, i] = torch.linspace(float(samples[:, i].min()), float(samples[:, i].max()), 100)
+        own = samples[:, i] if index or values is None else values[:, kan.columns[i]]
+        sweep[:, i], positions, drawn = _axis(samples[:, i], own)
         curve = module.edge_outputs(sweep)[:, i, o]
         formulas = [e.function for e in module.symbolic_edges() if (e.input, e.output) == (i, o)]
         node = int(nodes.owners[o])
         factor = f", factor {o - sum(nodes.arities[:node]) + 1}" if nodes.arities[node] > 1 else ""
 
         axes = figure.add_subplot(rows, columns, panel)
-        counts, bounds = samples[:, i].cpu().double().histogram(20)
+        counts, bounds = drawn.histogram(20)
         heights = (0.3 * counts / counts.max()).tolist()
         axes.stairs(
             heights, bounds.tolist(), fill=True, color=_DATA, transform=axes.get_xaxis_transform()
         )
         axes.plot(
-            sweep[:, i].tolist(),
+            positions,
             curve.tolist(),
             color=_SYMBOLIC if formulas else _CURVE,
             linewidth=0.8 + 2 * _share(score, shown[0][0]),
@@ -137,6 +142,18 @@ def plot_network(
     axes.set_xticks(range(len(heights)), counts)
     axes.tick_params(length=0)
     return figure
+
+
+def _axis(scaled: Tensor, own: Tensor) -> tuple[Tensor, list[float], Tensor]:
+    """Return points across one input, where to draw them in its ``own`` units, and its samples."""
+    scaled, own = scaled.cpu().double(), own.cpu().double()
+    if (usual := own.isfinite()).any():
+        scaled, own = scaled[usual], own[usual]
+    else:
+        own = scaled
+    points, order = torch.linspace(float(scaled.min()), float(scaled.max()), 100), scaled.argsort()
+    positions = np.interp(points.numpy(), scaled[order].numpy(), own[order].numpy())
+    return points, np.asarray(positions).tolist(), own
 
 
 def _draw_node(axes: Axes, at: tuple[int, float], label: str, share: float, square: bool) -> None:

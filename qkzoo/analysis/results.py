@@ -99,7 +99,7 @@ class Result:
     best: bytes | None = field(default=None, repr=False)  # the best epoch's checkpoint
     last: bytes | None = field(default=None, repr=False)  # the last one's, with the optimiser
     # A scikit-learn model has no checkpoint. This is the fitted one: it gives inputs their logits.
-    predictor: Callable[[Array], Array] | None = field(default=None, repr=False)
+    predictor: Callable[..., Array] | None = field(default=None, repr=False)
 
     @property
     def test_metrics(self) -> dict[str, Any]:

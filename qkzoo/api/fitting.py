@@ -83,5 +83,3 @@ def train(task: Task) -> TrainedModel:
         module.encodes = True
     result = replace(result, stages=result.without_weights().stages)
     return TrainedModel(result, stage.config, stage.data.samples.inputs.shape[1:], module)
-
-

@@ -51,7 +51,7 @@ def encoded_inputs(samples: Samples, encoder: TableEncoder | None, train: Array)
     groups = None if samples.groups is None else samples.groups[train]
     if (rates := encoder.positions("rate")) and len(set(train if groups is None else groups)) > 1:
         crossed = cross_fitted_rates(encoder, raw[train], samples.labels[train], groups)
-        encoded[np.ix_(train, rates)] = crossed
+        encoded[train[:, None], rates] = crossed
     return encoded
 
 

@@ -149,6 +149,11 @@ class _Probe:
                     return names
         return None
 
+    def in_units(self) -> Tensor:
+        """Return the batch's features in the data's own units."""
+        encoder = self.model.table_encoder
+        return self.inputs if encoder is None else encoder.in_units(self.inputs)
+
 
 def _parts(probe: _Probe, quick: bool) -> Named:
     covered: set[nn.Module] = set()
@@ -168,15 +173,23 @@ def _parts(probe: _Probe, quick: bool) -> Named:
                 yield f"gradients-{name}", gradient_plot(name, module, rows)
         elif isinstance(module, KAN | KANLayer):
             for key, exhibit in _kan(name, module, rows, probe, quick):
-                note = "" if probe.real else " (inputs drawn across the grid, not from data)"
+                note = (
+                    ""
+                    if probe.real
+                    else " (standardised inputs drawn across the grid, not from data)"
+                )
                 yield key, replace(exhibit, title=exhibit.title + note)
 
 
 def _kan(name: str, kan: KAN | KANLayer, rows: Tensor, probe: _Probe, quick: bool) -> Named:
     names, limit = probe.names(rows), 4 if quick else 36
+    are_features = (
+        probe.real and names is not None and names is probe.model.provenance.feature_names
+    )
+    values = probe.in_units() if are_features else None
     if isinstance(kan, KANLayer):
         rows = rows if probe.real else across_grid(kan, _QUICK_SAMPLES)
-        yield f"splines-{name}", node_splines(name, kan, rows, names, limit)
+        yield f"splines-{name}", node_splines(name, kan, rows, names, limit, values)
         return
     if not probe.real:
         rows = rows.new_zeros(_QUICK_SAMPLES, rows.shape[1])
@@ -184,13 +197,15 @@ def _kan(name: str, kan: KAN | KANLayer, rows: Tensor, probe: _Probe, quick: boo
     network = plot_network(kan, rows, names, limit=12 if quick else 32)
     yield f"network-{name}", Exhibit(f"KAN {name}: its edges, weighted by attribution", network)
     labels = names and [names[column] for column in kan.columns.tolist()]
+    own = None if values is None else values[:, kan.columns]
     for index, (layer, inputs) in enumerate(zip(kan.layers, kan.layer_inputs(rows), strict=True)):
         if index == 0 or not quick:
             where = f"{name}, layer {index + 1}"
-            yield f"splines-{name}-{index + 1}", node_splines(where, layer, inputs, labels, limit)
-        labels = None
+            splines = node_splines(where, layer, inputs, labels, limit, own)
+            yield f"splines-{name}-{index + 1}", splines
+        labels = own = None
     if not quick:
-        edges = plot_edges(kan, rows, names, limit=16)
+        edges = plot_edges(kan, rows, names, limit=16, values=values)
         yield f"edges-{name}", Exhibit(f"KAN {name}: its most important edges", edges)
 
 

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from qkzoo import kan, quantum
 from qkzoo._native.torch_internals import is_fake, without_dispatch_modes, without_torch_function
+from qkzoo.datamodules.batches import as_float
 from qkzoo.layers import readout
 from qkzoo.layers.preprocessing import components
 from qkzoo.layers.qkan import circuits
@@ -42,19 +43,29 @@ NOTHING_TO_QUANTISE = "--int8 finds no convolution, linear layer, KAN or PCA her
 def exact(model: Classifier) -> Classifier:
     """Return a copy for inference on the CPU, whose circuits give exact expectation values."""
     model = deepcopy(model).cpu().eval().requires_grad_(False)
+    model.encodes = True
     for layer in model.modules():
         if isinstance(layer, QuantumLayer):
             layer.shots, layer.backend = None, "auto"
     return model
 
 
+def as_input(model: Classifier, stored: Tensor) -> Tensor:
+    """Return raw inputs as a model takes them. A table's keep their digits for its encoder."""
+    return as_float(stored, model.dtype) if model.table_encoder is None else stored
+
+
 def metadata(model: Classifier) -> dict[str, str]:
     """Return what a file says of itself, each value as JSON."""
-    facts = {
+    facts: dict[str, Any] = {
         "class_names": model.class_names,
         "feature_names": model.provenance.feature_names,
         "pixel_ranges": model.provenance.pixel_ranges,
     }
+    if (encoder := model.table_encoder) is not None:
+        pairs = zip(encoder.column_names, encoder.categories, strict=True)
+        facts["categories"] = categories = {name: each for name, each in pairs if each is not None}
+        facts["feature_names"] = encoder.column_names if categories else encoder.columns
     return {name: json.dumps(value) for name, value in facts.items() if value}
 
 
@@ -64,13 +75,14 @@ class Probabilities(nn.Module):
     def __init__(self, model: Classifier) -> None:
         super().__init__()
         self.model = model if model.dtype == torch.float32 else deepcopy(model).float()
-        self.input_shape = model.input_shape
+        self.input_shape, encoder = model.provenance.raw_shape, model.table_encoder
+        self.input_type = torch.float64 if encoder and encoder.needs_float64 else torch.float32
         self._values = tuple(self._tensors())
         self.eval()
         self.model(self.example(2))  # A circuit is compiled by its first call.
 
     def example(self, batch: int) -> Tensor:
-        return torch.full((batch, *self.input_shape), 0.5)
+        return torch.full((batch, *self.input_shape), 0.5, dtype=self.input_type)
 
     def forward(self, inputs: Tensor) -> Tensor:
         # By now torch has put placeholders where the weights were.

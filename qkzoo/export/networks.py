@@ -13,7 +13,7 @@ from torch import Tensor
 
 from qkzoo.datamodules.batches import as_float
 from qkzoo.errors import InputError
-from qkzoo.export.capture import Probabilities, exact, metadata
+from qkzoo.export.capture import Probabilities, as_input, exact, metadata
 from qkzoo.export.checking import EXACT, ROUNDED, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
@@ -47,11 +47,14 @@ def export_network(
 ) -> Report:
     """Write a file that maps raw float32 input to probabilities, unless it disagrees.
 
+    A table's file includes the encoder, and takes float64 if a column needs that.
+
     Args:
         model: It is left as it is. Its noise is exported; its shots and backend are not.
         path: The file, which is replaced only by one that agrees.
         format: onnx or tflite.
-        inputs: What to compare the two on; by default random inputs. Images may be uint8.
+        inputs: What to compare the two on; by default random inputs. Images may be uint8, and a
+            table's are raw rows, such as ``model.table_encoder.raw_rows(frame)``.
         labels: The inputs' classes, to report accuracies.
         calibration: Training inputs. With them the file is int8.
         tolerance: Of a float file's largest error (1e-4), or an int8 file's mean error (0.05).
@@ -61,32 +64,32 @@ def export_network(
     converter: Converter = import_module(f"qkzoo.export.{format}")
     model = exact(model)
     inputs = random_inputs(model) if inputs is None else inputs
+    shape = model.provenance.raw_shape
     for name, given in (("inputs", inputs), ("calibration", calibration)):
-        if given is not None and (given.shape[1:] != model.input_shape or not len(given)):
-            raise InputError(
-                f"{name} must hold samples of shape {model.input_shape}, not {tuple(given.shape)}"
-            )
+        if given is not None and (given.shape[1:] != shape or not len(given)):
+            raise InputError(f"{name} must hold samples of shape {shape}, not {tuple(given.shape)}")
     # A lone first sample shows that the batch size is free.
     batches = [batch for batch in (inputs[:1], *inputs[1:].split(_BATCH)) if len(batch)]
-    expected = torch.cat([model(as_float(x, model.dtype)).softmax(1) for x in batches])
+    expected = torch.cat([model(as_input(model, x)).softmax(1) for x in batches])
     if not expected.isfinite().all():
         raise InputError("the model's outputs are NaN; check the inputs for extreme values")
     with _converting(model, format):
-        examples = None if calibration is None else as_float(calibration)
-        content = converter.convert(Probabilities(model), metadata(model), examples)
+        whole = Probabilities(model)
+        examples = None if calibration is None else as_float(calibration, whole.input_type)
+        content = converter.convert(whole, metadata(model), examples)
 
     with atomic(Path(path)) as scratch:
         scratch.write_bytes(content)
         with _converting(model, format):  # A runtime may lack one of the file's operators.
             run = converter.load(scratch)
-            received = torch.cat([run(as_float(x)) for x in batches])
+            received = torch.cat([run(as_float(x, whole.input_type)) for x in batches])
         errors = (received - expected).abs().amax(1)
         largest, mean = float(errors.max()), float(errors.mean())
         if calibration is None:
             require_agreement("largest", largest, EXACT if tolerance is None else tolerance)
         else:
             require_agreement("mean", mean, ROUNDED if tolerance is None else tolerance)
-        sample = as_float(inputs[:1])
+        sample = as_float(inputs[:1], whole.input_type)
         latency = median_seconds(lambda: run(sample))
     ours, theirs = expected.argmax(1), received.argmax(1)
     accuracies = None if labels is None else (_share(ours == labels), _share(theirs == labels))
@@ -96,7 +99,10 @@ def export_network(
 
 def random_inputs(model: Classifier, count: int = 64) -> Tensor:
     """Draw images in [0, 1], or vectors on the scale that the model was fitted to."""
-    uniform = torch.rand(count, *model.input_shape, generator=torch.Generator().manual_seed(0))
+    generator = torch.Generator().manual_seed(0)
+    uniform = torch.rand(count, *model.provenance.raw_shape, generator=generator)
+    if model.table_encoder is not None:
+        return model.table_encoder.random_rows(uniform)
     if len(model.input_shape) != 1:
         return uniform
     first = next((m for m in model.modules() if isinstance(m, Standardize | Squash)), None)

@@ -20,6 +20,7 @@ from qkzoo.export.capture import (
     STORED_IN_INT8,
     Probabilities,
 )
+from qkzoo.export.onnx_columns import column_feeds, with_column_inputs
 
 OPSET = 18
 INPUT, OUTPUT = "input", "probabilities"
@@ -52,6 +53,8 @@ def convert(model: Probabilities, facts: dict[str, str], calibration: Tensor | N
     del proto.graph.value_info[:]  # A runtime infers the shapes between the nodes.
     for end in (*proto.graph.input, *proto.graph.output):
         end.type.tensor_type.shape.dim[0].dim_param = "batch"
+    if "categories" in facts:
+        proto = with_column_inputs(proto, facts)
     onnx.checker.check_model(proto)
     content: bytes = proto.SerializeToString()
     return content
@@ -63,7 +66,14 @@ def load(path: Path) -> Callable[[Tensor], Tensor]:
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 3  # errors only
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda inputs: torch.from_numpy(session.run(None, {INPUT: inputs.numpy()})[0])
+    facts = session.get_modelmeta().custom_metadata_map
+
+    def run(inputs: Tensor) -> Tensor:
+        raw = inputs.numpy()
+        feeds = column_feeds(raw, facts) if "categories" in facts else {INPUT: raw}
+        return torch.from_numpy(session.run(None, feeds)[0])
+
+    return run
 
 
 def _quantized(network: ir.Model, calibration: Tensor) -> ir.Model:

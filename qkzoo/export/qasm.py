@@ -10,9 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from qkzoo.datamodules.batches import as_float
 from qkzoo.errors import InputError
-from qkzoo.export.capture import exact
+from qkzoo.export.capture import as_input, exact
 from qkzoo.export.checking import EXACT, Report, require_agreement
 from qkzoo.export.profiling import median_seconds
 from qkzoo.files import atomic
@@ -68,9 +67,9 @@ def export_circuits(
         sample: One raw input, without a batch axis.
         tolerance: Of the largest error in a measured value (1e-4).
     """
-    if sample.shape != model.input_shape:
-        raise InputError(f"sample must have shape {model.input_shape}, not {tuple(sample.shape)}")
-    circuits = _circuits(exact(model), as_float(sample[None], model.dtype))
+    if sample.shape != (shape := model.provenance.raw_shape):
+        raise InputError(f"sample must have shape {shape}, not {tuple(sample.shape)}")
+    circuits = _circuits(exact(model), as_input(model, sample[None]))
     with atomic(Path(path)) as scratch:
         program = "\n\n".join([HEADER, *(circuit.text() for circuit in circuits)])
         scratch.write_text(f"{program}\n", "utf-8", newline="\n")

@@ -36,6 +36,10 @@ _BETWEEN = ("MAX_POOL_2D", "AVERAGE_POOL_2D", "HARD_SWISH")  # so that the maps 
 
 def convert(model: Probabilities, facts: dict[str, str], calibration: Tensor | None) -> bytes:
     """Return the file's content. With ``calibration`` it is int8."""
+    if model.input_type != torch.float32:
+        raise InputError(
+            "a column of this table needs float64, which LiteRT lacks; use --format onnx"
+        )
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):  # progress bars
         content = litert_torch.convert(model, (model.example(1),)).model_content()
         if calibration is not None:

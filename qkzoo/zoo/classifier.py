@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Protocol, Self, runtime_checkable
 
 import pandas as pd
@@ -233,7 +234,7 @@ class Classifier(LightningModule):
         """For Lightning's own loading: a table's model is not whole without its encoder."""
         entry = {key: v for key, v in checkpoint.get("qkzoo", {}).items() if key != "format"}
         if entry.get("encoder") is not None and self.encodes:
-            self.provenance = Provenance(**entry | {"config": self.provenance.config})
+            self.provenance = replace(Provenance(**entry), config=self.provenance.config)
 
     def gather_scores(self) -> Scores:
         """Collect every rank's outputs since the last call, each sample once."""

@@ -15,9 +15,18 @@ _CURVES, _POINTS = 5, 48
 
 @torch.no_grad()
 def node_splines(
-    name: str, layer: KANLayer, inputs: Tensor, names: Sequence[str] | None, limit: int
+    name: str,
+    layer: KANLayer,
+    inputs: Tensor,
+    names: Sequence[str] | None,
+    limit: int,
+    values: Tensor | None = None,
 ) -> Exhibit:
-    """Give each of the ``limit`` most active nodes a panel, with its most active edges."""
+    """Give each of the ``limit`` most active nodes a panel, with its most active edges.
+
+    Edges share an axis, so the legend gives each one's range in ``values``, the inputs in their
+    own units.
+    """
     spread = layer.edge_std(inputs) * layer.live  # (inputs, outputs)
     nodes = sorted(spread.sum(0).topk(min(limit, layer.out_features)).indices.tolist())
     low, high = inputs.aminmax(dim=0)
@@ -34,6 +43,9 @@ def node_splines(
         edges = [i for i in strongest if layer.live[i, node]]
         lines = [axes.plot(sweep[:, i].numpy(), curves[:, i, node].numpy())[0] for i in edges]
         labels = [plain(names[i], 16) if names else f"input {i + 1}" for i in edges]
+        if values is not None:
+            labels = [label + _range(values[:, i]) for label, i in zip(labels, edges, strict=True)]
+            axes.set_xlabel("standardised input", fontsize=7)
         legend = axes.legend(
             lines, labels, loc="upper left", fontsize=6, handlelength=1, framealpha=0.5
         )
@@ -43,6 +55,15 @@ def node_splines(
         axes.locator_params(nbins=3)
         axes.tick_params(labelsize=7)
     return Exhibit(title, figure)
+
+
+def _range(values: Tensor) -> str:
+    usual = values[values.isfinite()]
+    if not len(usual):
+        return ""
+    low, high = float(usual.min()), float(usual.max())
+    digits = next((n for n in range(3, 17) if f"{low:.{n - 1}g}" != f"{high:.{n - 1}g}"), 3)
+    return f" ({low:.{digits}g} to {high:.{digits}g})"
 
 
 def across_grid(layer: KANLayer, samples: int) -> Tensor:

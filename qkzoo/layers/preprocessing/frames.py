@@ -85,4 +85,4 @@ def _numbered(column: pd.Series) -> tuple[NDArray[np.float64], list[str]]:
 
 
 def _codes(values: NDArray[Any], gap: int = -1) -> NDArray[np.int64]:
-    return np.nan_to_num(values, nan=gap).astype(np.int64)
+    return np.asarray(np.nan_to_num(values, nan=gap), np.int64)

@@ -153,12 +153,23 @@ class TableEncoder:
         """Add up the features' ratings for each of the table's columns."""
         return list(np.bincount(self.sources, ratings, len(self.categories)).tolist())
 
-    def in_units(self) -> tuple[Tensor, Tensor]:
-        """Return (offset, unit), by which a usual feature is offset + unit * encoded."""
-        offset = torch.zeros(len(self.names), dtype=torch.float64)
-        unit = torch.ones_like(offset)
-        offset[self.positions("number")], unit[self.positions("number")] = self.scales.T[-2:]
-        return offset, unit
+    def in_units(self, encoded: Tensor) -> Tensor:
+        """Return (B, features) with the numbers in their own units again, and NaN for wild ones."""
+        values, numbers = encoded.double().clone(), self.positions("number")
+        _, _, low, high, _, room, offset, unit = self.scales.T
+        restored = offset + unit * values[:, numbers]
+        is_usual = (restored - restored.clamp(low, high)).abs() < room / 100  # but for rounding
+        values[:, numbers] = restored.where(is_usual, torch.nan)
+        return values
+
+    def random_rows(self, shares: Tensor) -> Tensor:
+        """Spread (B, columns) shares from 0 to 1 over the usual ranges, and the categories."""
+        counts = [len(each or ()) for each in self.categories]
+        raw = (shares.double() * torch.tensor(counts)).floor()
+        for k, scale in self.numbers.items():
+            column = self.sources[k]
+            raw[:, column] = scale.low + (scale.high - scale.low) * shares[:, column].double()
+        return raw
 
     def symbol_values(self, raw: NDArray[Any]) -> NDArray[np.float64]:
         """Return the (N, features) values of a formula's symbols: numbers are only filled."""
@@ -179,7 +190,8 @@ class TableEncoder:
         values = torch.where(values.isnan(), fill, values).maximum(least).minimum(most)
         usual = values.maximum(low).minimum(high)
         beyond = values - usual
-        return (usual - offset + room * (beyond / (room + beyond.abs()))) / unit
+        scaled: Tensor = (usual - offset + room * (beyond / (room + beyond.abs()))) / unit
+        return scaled
 
     def _looked_up(self, codes: Tensor) -> Tensor:
         sizes = torch.tensor([len(each) for each in self.lookups], device=codes.device)

@@ -125,7 +125,7 @@ def _scale(ordered: Array) -> Scale:
 
 def _entries(codes: Array) -> Array:
     """Return each row's position in a lookup."""
-    return np.nan_to_num(codes + 2, nan=_GAP).astype(int)
+    return np.asarray(np.nan_to_num(codes + 2, nan=_GAP), int)
 
 
 def _one_hot(name: str, entries: Array, known: list[str]) -> Iterator[_Feature]:
@@ -155,7 +155,7 @@ def _class_rates(
 
 def _targets(labels: Array, classes: int) -> Array:
     """Mark each row's class. Of two classes, the second is enough."""
-    return (labels[:, None] == np.arange(classes == 2, classes)).astype(float)
+    return np.asarray(labels[:, None] == np.arange(1 if classes == 2 else 0, classes), float)
 
 
 def _rates(entries: Array, size: int, targets: Array) -> Array:

@@ -92,7 +92,7 @@ class NetworkLearner(Learner):
         return model
 
     def _inherit_encoder(self, setting: Setting) -> None:
-        """Weights fit only the features that they were trained on, whatever this data would give."""
+        """Weights fit only the features that they were trained on, so their encoder stays."""
         if paths := _starts(setting):
             known = read_checkpoint(paths[-1], None).provenance
         elif setting.previous and setting.previous.best:
