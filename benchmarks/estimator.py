@@ -10,6 +10,8 @@ epoch, checks nothing and makes no checkpoint. Both use the same seeds, and must
 validation loss.
 
 Times are the process's CPU time on one thread, or with ``--wall`` the clock's on all threads.
+They are those of a process that has done the same fit before: imports, kernels and the parsing of
+the config are behind it.
 """
 
 import argparse

@@ -18,7 +18,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         yield
     finally:
         for module, training in modes.items():
-            module.training = training
+            vars(module)["training"] = training  # A module's own setattr is slow.
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The base of every model: it owns the loop, the loss, the optimiser and the metrics."""
 
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -225,7 +226,7 @@ class Classifier(LightningModule):
                 self.log(f"{split}_{name}", value)
 
     def _require_finite(self, values: Tensor, subject: str) -> None:
-        if not values.isfinite().all():
+        if not math.isfinite(values.abs().max()):  # The maximum is NaN if any value is.
             remedy = (
                 f" in epoch {self.current_epoch}; lower --optimizer.lr or set "
                 "--trainer.gradient_clip_val"

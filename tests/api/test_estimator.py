@@ -134,7 +134,8 @@ def test_random_state_decides_the_fit(fitted):
 
 def test_a_parallel_search_sets_arguments_and_options_that_were_not_given():
     grid = {"estimator__grid": np.array([3]), "estimator__optimizer.lr": [1e-9, 0.05]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), kan()), grid, cv=2, n_jobs=2).fit(X, y)
+    pipeline = make_pipeline(StandardScaler(), kan(splines=False))  # Workers need no kernels.
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(X, y)
     best = search.best_estimator_[-1]
     assert best.get_params()["optimizer.lr"] == best.config_["optimizer"]["init_args"]["lr"] == 0.05
     assert best.config_["model"]["init_args"]["grid"] == 3
