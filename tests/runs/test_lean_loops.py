@@ -130,3 +130,17 @@ def test_sigterm_ends_a_fit_after_its_step(lean_fits):
     with pytest.raises(SystemExit, match="143"):
         run(task_of(Terminated, KAN))
     assert (len(lean_fits), Terminated.steps) == (1, 1)
+
+
+class Diverging(KANClassifier):
+    def forward(self, inputs):
+        logits = super().forward(inputs)
+        if not self.training:
+            logits[1, 0] = torch.nan
+        return logits
+
+
+def test_one_output_that_is_not_finite_ends_a_fit(lean_fits):
+    with pytest.raises(FloatingPointError, match="outputs are NaN or infinite in epoch 0"):
+        run(task_of(Diverging, KAN))
+    assert len(lean_fits) == 1
