@@ -16,7 +16,7 @@ import yaml
 
 from qkzoo.errors import InputError
 
-FORMAT = 2  # Format 1 lacks the last three fields of Provenance.
+FORMAT = 2  # Format 1 lacks the last four fields of Provenance.
 # The sections of a stored config that are built again; the others are only a record.
 REBUILT = ("model", "data")
 
@@ -37,6 +37,7 @@ class Provenance:
     # The black and white of deep image files. Without any, every file is rounded to 8 bits.
     pixel_ranges: dict[str, list[float]] = field(default_factory=dict)
     data_digest: str | None = None  # of all the data, where the fingerprint reads a part
+    sample_means: list[float] | None = None  # of some samples, to tell their order if values round
     seen: dict[str, torch.Tensor] | None = field(default=None, compare=False, repr=False)
 
     @property

@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import re
-import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -91,7 +91,7 @@ def warn_on_failure(consequence: str) -> Iterator[None]:
     except Exception as error:
         if wants_tracebacks():
             raise
-        print(f"qkzoo: warning: {consequence} ({one_line(error)})", file=sys.stderr)
+        warnings.warn(f"{consequence} ({one_line(error)})", stacklevel=3)
 
 
 def _exhausted(error: BaseException) -> str | None:

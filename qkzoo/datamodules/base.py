@@ -22,7 +22,7 @@ from qkzoo.datamodules.copies import find_copies
 from qkzoo.datamodules.folds import Split, Splitter
 from qkzoo.datamodules.readers.groups import read_groups
 from qkzoo.datamodules.readers.inputs import Inputs, read_inputs
-from qkzoo.datamodules.recognition import remember
+from qkzoo.datamodules.recognition import remember, sample_means
 from qkzoo.datamodules.samples import Array, Samples, digest_of
 from qkzoo.errors import InputError
 
@@ -133,6 +133,7 @@ class KFoldDataModule(LightningDataModule, ABC):
             "data_fingerprint": self.fingerprint(),
             "split_fingerprint": self.fingerprint(inputs=False),
             "data_digest": self.samples.digest,
+            "sample_means": sample_means(self.samples).tolist(),
             "seen": remember(self.samples, self.split),
         }
 

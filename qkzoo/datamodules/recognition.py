@@ -5,13 +5,14 @@ inputs alone, wherever it turns up. A row that recurs by nature proves nothing a
 by its inputs and its class, and only in data that holds every sample which the model has met.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.copies import distinctive
 from qkzoo.datamodules.digests import text_digests
 from qkzoo.datamodules.folds import Split
@@ -59,6 +60,22 @@ def recognise(seen: Seen, samples: Samples, distinctive_only: bool = False) -> R
     if (groups := samples.groups) is not None:
         masks = [np.isin(groups, groups[mask]) for mask in masks]
     return Recognised(masks[0], masks[1] & ~masks[0], bool(complete))
+
+
+def sample_means(samples: Samples) -> Array:
+    """Return the mean value of each of up to 200 evenly spaced samples."""
+    some = np.array(samples.inputs[:: len(samples.inputs) // 200 + 1])
+    means = as_float(torch.from_numpy(some), torch.float64).flatten(1).nanmean(1)
+    return np.asarray(means.nan_to_num().numpy())
+
+
+def in_same_order(means: Sequence[float], samples: Samples) -> bool:
+    """Whether data holds the samples that had these means, in their order, though rounded anew."""
+    if len(now := sample_means(samples)) != len(means):
+        return False
+    changes = now - means
+    usual_change = np.median(np.abs(changes - np.median(changes)))
+    return bool(usual_change <= 0.1 * np.median(np.abs(np.diff(means))))
 
 
 def _with_classes(samples: Samples) -> Array:

@@ -12,7 +12,7 @@ from qkzoo.config import Config
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.folds import Split
 from qkzoo.datamodules.format_1 import restore_split
-from qkzoo.datamodules.recognition import recognise, remember
+from qkzoo.datamodules.recognition import in_same_order, recognise, remember
 from qkzoo.errors import InputError
 from qkzoo.zoo import Classifier
 
@@ -95,10 +95,11 @@ def _choose_part(
     """
     found = recognise(model.seen, data.samples) if model.seen is not None else None
     complete = found is not None and found.complete
-    # Edited samples cannot be recognised, but they may be trusted to be where they were.
-    in_place = same_order and (found is not None or data.published or bool(changed))
-    if changed & {"class_path", "path"} and not (data.published or data.samples.files):
-        in_place &= found is not None and bool(found.trained_on.any())  # Else it is other data.
+    # Edited samples cannot be recognised, but they may be seen to be where they were.
+    if model.sample_means is not None:
+        in_place = same_order and in_same_order(model.sample_means, data.samples)
+    else:
+        in_place = same_order and data.published
     if not (changed or complete or in_place or list(data.samples.splits) == ["test"]):
         raise InputError(
             "the data has changed since the model was trained, so its parts would now mix; "

@@ -221,8 +221,7 @@ def test_it_leaves_the_process_as_it_was(count, capfd, caplog):
         probabilities = model.fit(X[:count], y[:count]).predict_proba(X)
         assert state() == before
     np.testing.assert_array_equal(model.predict_proba(X), probabilities)
-    printed = "".join(capfd.readouterr()).splitlines()
-    assert [line for line in printed if "compiling CPU kernels" not in line] == []
+    assert capfd.readouterr() == ("", "")
     assert caplog.records == []
     assert list(Path().iterdir()) == []
 

@@ -45,6 +45,16 @@ def test_a_file_in_another_order_gives_the_runs_own_scores(qkzoo, trained, kind,
         assert now["loss"] == pytest.approx(then["loss"])
 
 
+@pytest.mark.filterwarnings("ignore:The data's values")
+def test_rounded_values_are_scored_only_in_their_old_order(qkzoo, trained):
+    parts = trained(frame := table())
+    frame.round(3).to_csv("moved.csv", index=False)
+    qkzoo("test --ckpt_path run/best.ckpt --data.path moved.csv --out tested")
+    assert scored("tested") == parts["test"]
+    frame.round(3).sort_values(["y", "a"]).to_csv("own.csv", index=False)
+    assert "has changed since" in qkzoo.refuses("test --ckpt_path run/best.ckpt")
+
+
 def test_training_rows_in_an_outside_file_are_left_out_whatever_their_labels(qkzoo, trained):
     parts = trained(frame := table())
     mixed = pd.concat([frame[:100].assign(y=1), table(rows=30, seed=1)])
