@@ -93,12 +93,9 @@ class Family:
             return "It is better than every one of its controls."
         rivals = [each for each in self.comparisons if each.other.kind != "Majority"]
         first = [each for each in rivals if each.role in WHOLE_INPUT]
-        others = _sentences([each for each in rivals if each not in first])
-        if first:
-            sentences = ["Against simple models on the whole input:", *_sentences(first)]
-            sentences += ["Against its other controls:", *others] if others else []
-        else:
-            sentences = others
+        others = [each for each in rivals if each not in first]
+        sentences = _sentences(first, "Against simple models on the whole input")
+        sentences += _sentences(others, "Against its other controls" if first else "")
         if untrained := [f"“{role}”" for role in self.untrained]:
             sentences.append(f"No verdict against {_listed(untrained, 'or')}, which {UNTRAINED}.")
         if any(each.finding.verdict != "better" for each in self.comparisons if each not in rivals):
@@ -109,7 +106,7 @@ class Family:
         return " ".join(sentences)
 
 
-def _sentences(comparisons: Sequence[Comparison]) -> list[str]:
+def _sentences(comparisons: Sequence[Comparison], heading: str) -> list[str]:
     won, lost, tied = (
         [each for each in comparisons if each.finding.verdict == verdict]
         for verdict in get_args(Verdict)
@@ -120,11 +117,14 @@ def _sentences(comparisons: Sequence[Comparison]) -> list[str]:
         ("No evidence that it beats", tied, "or"),
         ("Its mean score trails", [each for each in tied if each.behind], "and"),
     ]
-    return [
+    sentences = [
         f"{opening} {_listed([f'“{each.role}”' for each in rows], word)}."
         for opening, rows, word in kinds
         if rows
     ]
+    if heading and sentences:
+        sentences[0] = f"{heading}: {sentences[0][0].lower()}{sentences[0][1:]}"
+    return sentences
 
 
 def design_of(fits: Sequence[Result]) -> Design:

@@ -137,6 +137,10 @@ def build(config: Config, section: str) -> Any:
     try:
         return _parser(section).instantiate(_parsed(section, config))[section]
     except ValueError as error:  # The parser passes on what a constructor makes of its options.
+        is_refusal = any(isinstance(each, InputError) for each in (error, error.__cause__))
+        # Lightning's own callbacks and loggers refuse their options with a plain ValueError.
+        if not is_refusal and section != "trainer":
+            raise
         raise InputError(concise(str(error))) from error
 
 

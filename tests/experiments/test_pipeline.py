@@ -10,8 +10,8 @@ import pytest
 from miniatures.jets import momenta, particles, write_top
 
 from qkzoo.analysis.report import tagging
-from qkzoo.analysis.study import read_study
 from qkzoo.datamodules import TopTagging
+from qkzoo.runs.gathering import read_study
 
 SMALL = "--data.constituents 1 --model.hidden [[1,1]] --trainer.max_epochs 2"
 
