@@ -41,6 +41,9 @@ class Provenance:
     data_digest: str | None = None  # of all the data, where the fingerprint reads a part
     sample_means: list[float] | None = None  # of some samples, to tell their order if values round
     seen: dict[str, torch.Tensor] | None = field(default=None, compare=False, repr=False)
+    positive: str | int | None = None  # the class of interest, if ``data.positive`` named one
+    threshold: float | None = None  # its log-odds at the operating point, if there is one
+    frozen: list[str] | None = None  # the names of the parameters that were not trained
     encoder: dict[str, Any] | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -64,6 +67,15 @@ class Provenance:
     def precision(self) -> str | int | None:
         precision: str | int | None = self.config.get("trainer", {}).get("precision")
         return precision
+
+    @property
+    def frozen_parts(self) -> list[str]:
+        """What was not trained. In format 1, only a stage's step Freeze tells of that."""
+        if self.frozen is not None:
+            return self.frozen
+        step = self.config.get("step") or {}
+        is_freeze = step.get("class_path", "").endswith(".Freeze")
+        return list(step["init_args"]["modules"]) if is_freeze else []
 
     def after_training_on(self, **data: Any) -> Self:
         """Take on a dataset's description, and go on remembering any earlier samples."""
@@ -91,6 +103,13 @@ def serialize(content: dict[str, Any]) -> bytes:
     """Return the file of what Lightning would save."""
     torch.save(content, file := io.BytesIO())
     return file.getvalue()
+
+
+def with_threshold(file: bytes, threshold: float | None) -> bytes:
+    """Return a checkpoint of this process, with another threshold in it."""
+    content = torch.load(io.BytesIO(file), map_location="cpu", weights_only=True)
+    content["qkzoo"]["threshold"] = threshold
+    return serialize(content)
 
 
 def deserialize(file: bytes) -> Checkpoint:

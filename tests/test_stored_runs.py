@@ -12,7 +12,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.metrics import matthews_corrcoef
 
+from qkzoo.analysis.comparison import compare
+from qkzoo.runs.gathering import read_study
 from qkzoo.runs.store import read_result
 
 ARCHIVE = Path(__file__).parent / "checkpoints" / "format-1" / "run-folders.tar.xz"
@@ -29,7 +32,8 @@ def unpacked(isolated, monkeypatch):
 
 def test_a_study_gives_its_table_and_its_differences_and_names_reduced_controls(qkzoo):
     qkzoo("report study --out again")
-    pd.testing.assert_frame_equal(pd.read_csv("again/table.csv"), pd.read_csv("table.csv"))
+    table = pd.read_csv("table.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("again/table.csv")[table.columns], table)
     then, now = (
         pd.read_csv(f, index_col="against") for f in ("comparisons.csv", "again/comparisons.csv")
     )
@@ -39,6 +43,21 @@ def test_a_study_gives_its_table_and_its_differences_and_names_reduced_controls(
     assert set(now.index) == set(then.index)
     assert now.role["RBF SVM, 2 components"] == "RBF SVM, 2 components"
     assert "Inside QCNN" in Path("again/report.html").read_text("utf-8")
+
+
+def test_a_run_is_scored_by_a_newer_metric_and_pairs_with_a_new_run(qkzoo):
+    old = read_study([Path("study/qcnn")], "mcc").models[0]
+    rows = pd.read_csv("study/qcnn/fold-0/predictions.csv").query("split == 'test'")
+    assert old.scores("mcc")[0] == pytest.approx(matthews_corrcoef(rows.label, rows.prediction))
+    first = old.fits[0].class_names[0]
+    options = f"--data.positive {first} --operating_point specificity=1"
+    qkzoo(f"cv --model Logistic {DATA} {options} --out new")
+    study = read_study([Path("study/qcnn"), Path("new")], "sensitivity")
+    assert "qcnn is scored anew" in study.notes[0]
+    for fit in study.models[0].fits:
+        assert (fit.decision.positive, fit.metrics["val"]["specificity"]) == (0, 1)
+        assert fit.test_metrics["per_class"][first]["recall"] == fit.test_metrics["sensitivity"]
+    assert len(compare(study)[0].comparisons) == 1
 
 
 def test_a_study_is_resumed_with_the_controls_that_it_lacked(qkzoo):
@@ -53,7 +72,9 @@ def test_a_cv_goes_on_from_its_last_epoch(qkzoo):
     before = pd.read_csv("cut/fold-1/history.csv").seconds.tolist()
     qkzoo("cv --config cut/config.yaml --out cut --resume")
     expected = json.loads(Path("whole-metrics.json").read_bytes())["mean"]["test"]
-    assert qkzoo.metrics("cut")["mean"]["test"] == pytest.approx(expected, abs=1e-4)
+    means = qkzoo.metrics("cut")["mean"]["test"]
+    assert {name: means[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert None not in means.values()
     assert pd.read_csv("cut/fold-1/history.csv").seconds.tolist()[:2] == before
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from qkzoo.analysis.bootstrap import resample
 from qkzoo.analysis.collapse import failed_to_train
+from qkzoo.analysis.intervals import share_of_one
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.results import Result
 from qkzoo.analysis.roc import Array
@@ -141,7 +142,7 @@ def compare(study: Study) -> list[Family]:
         return []
     metric, fits, design = study.metric, study.fits, design_of(study.fits)
     tested = np.array([fit.test_metrics["samples"] for fit in fits])
-    resolution = 1 / tested.mean()
+    resolution = _resolution(metric, fits)
     defined = np.isfinite(study.models[0].scores(metric))  # The labels decide that, not the model.
     if defined.sum() < (1 if design is Design.SHARED else 2):
         raise InputError(
@@ -155,7 +156,9 @@ def compare(study: Study) -> list[Family]:
         logits = np.stack([fit.predictions["test"].logits for fit in model.fits])
         groups = fits[0].record.test_groups
         labels = fits[0].predictions["test"].labels
-        return resample(metric, labels, logits, np.array(groups) if groups else None)
+        decisions = [fit.decision for fit in model.fits]
+        units = np.array(groups) if groups else None
+        return resample(metric, labels, logits, units, decisions=decisions)
 
     def tested_together(pairs: Sequence[tuple[Model, Model, str | None]]) -> list[Comparison]:
         estimates = []
@@ -179,6 +182,14 @@ def compare(study: Study) -> list[Family]:
         families.append(Family(model, tested_together(pairs), untrained))
     among = tested_together([(b, a, None) for a, b in combinations(study.subjects, 2)])
     return [each for each in (*families, Family(None, among)) if each.comparisons or each.untrained]
+
+
+def _resolution(metric: str, fits: Sequence[Result]) -> float:
+    """Return one test sample's share of a fold's score. Sensitivity rests on the positives."""
+    members = np.mean([np.sum(fit.test_metrics["confusion_matrix"], axis=1) for fit in fits], 0)
+    if METRICS[metric].of_positive:
+        return share_of_one(METRICS[metric], members, members.sum(), fits[0].decision.positive)
+    return float(1 / members.sum())
 
 
 def decimals(uncertainty: float) -> int:

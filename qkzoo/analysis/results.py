@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.roc import Array
 from qkzoo.files import Named
@@ -24,6 +25,12 @@ class Predictions:
     index: Array  # (N,) rows of the dataset
     labels: Array  # (N,)
     logits: Array  # (N, classes)
+    decision: Decision = field(default_factory=Decision)
+
+    @property
+    def predicted(self) -> Array:
+        """The (N,) positions of the predicted classes."""
+        return self.decision.predict(self.logits)
 
     @cached_property
     def probabilities(self) -> Array:
@@ -33,7 +40,7 @@ class Predictions:
         """Return each sample's predicted class and probabilities, by their columns' names."""
         shares = zip(class_names, np.ascontiguousarray(self.probabilities.T), strict=True)
         return {
-            "prediction": Named(self.logits.argmax(1), class_names),
+            "prediction": Named(self.predicted, class_names),
             **{f"p_{name}": column for name, column in shares},
         }
 
@@ -41,7 +48,8 @@ class Predictions:
 def prediction_columns(splits: Mapping[str, Predictions], classes: Sequence[str]) -> dict[str, Any]:
     """Return the columns of ``predictions.csv``."""
     parts = [(part.index, part.labels, part.logits) for part in splits.values()]
-    whole = Predictions(*map(np.concatenate, zip(*parts, strict=True)))
+    index, labels, logits = map(np.concatenate, zip(*parts, strict=True))
+    whole = Predictions(index, labels, logits, next(iter(splits.values())).decision)
     split = np.arange(len(splits)).repeat([len(part.index) for part in splits.values()])
     return {
         "split": Named(split, list(splits)),
@@ -109,6 +117,11 @@ class Result:
     def is_final(self) -> bool:
         """Whether it was trained without a test part."""
         return self.record.test_split == "none"
+
+    @property
+    def decision(self) -> Decision:
+        """The class of interest, and the threshold that was chosen for it."""
+        return next((part.decision for part in self.predictions.values()), Decision())
 
     @property
     def validated(self) -> int:

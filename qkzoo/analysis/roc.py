@@ -13,6 +13,8 @@ Array = NDArray[Any]
 
 def log_odds(logits: Array) -> Array:
     """Each class against the rest: ordered as the probabilities are, but never saturated."""
+    if logits.shape[1] == 2:
+        return np.subtract(logits, logits[:, ::-1], dtype=float)
     rows, winner = np.arange(len(logits)), logits.argmax(1)
     odds = logits.astype(float)
     odds -= odds[rows, winner, None]
@@ -31,12 +33,26 @@ def auc(score: Array, positive: Array) -> float | None:
 
     One sort gives it, where torchmetrics' curve would take seconds in each epoch of many classes.
     """
+    return _in_order(np.sort(score[positive]), np.sort(score[~positive]))[0]
+
+
+def auc_and_average_precision(score: Array, positive: Array) -> tuple[float, float]:
+    """Return both from one sort. They are NaN without samples of both kinds."""
     positives, negatives = np.sort(score[positive]), np.sort(score[~positive])
-    if not (pairs := len(positives) * len(negatives)):
-        return None
-    # A tie counts half.
-    ordered = sum(int(negatives.searchsorted(positives, side).sum()) for side in ("left", "right"))
-    return ordered / 2 / pairs
+    share, negatives_below = _in_order(positives, negatives)
+    if share is None:
+        return np.nan, np.nan
+    # The precision of a cut at each positive's score.
+    found = len(positives) - positives.searchsorted(positives)
+    precisions = found / (found + len(negatives) - negatives_below)
+    return share, float(precisions.sum()) / len(positives)
+
+
+def _in_order(positives: Array, negatives: Array) -> tuple[float | None, Array]:
+    """Return the AUC of sorted scores, and how many negatives lie below each positive."""
+    below, pairs = negatives.searchsorted(positives), len(positives) * len(negatives)
+    ordered = int((below + negatives.searchsorted(positives, "right")).sum())  # A tie counts half.
+    return ordered / 2 / pairs if pairs else None, below
 
 
 def roc(score: Array, positive: Array) -> tuple[Array, Array]:

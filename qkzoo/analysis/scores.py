@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.results import Predictions
 
 
@@ -39,6 +40,7 @@ class Scores:
     def probabilities(self) -> Tensor:
         return self.logits.double().softmax(1)
 
-    def predictions(self) -> Predictions:
+    def predictions(self, decision: Decision | None = None) -> Predictions:
         logits = self.logits.to(torch.promote_types(self.logits.dtype, torch.float32))
-        return Predictions(self.index.numpy(), self.labels.numpy(), logits.numpy())
+        arrays = self.index.numpy(), self.labels.numpy(), logits.numpy()
+        return Predictions(*arrays, decision or Decision())

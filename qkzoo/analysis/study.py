@@ -3,11 +3,13 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qkzoo.analysis.data_options import SERVING
+from qkzoo.analysis.intervals import Interval, score_intervals
 from qkzoo.analysis.metric_list import DEFAULT_METRIC, check_metric
 from qkzoo.analysis.results import Result
 from qkzoo.analysis.roc import Array
@@ -25,6 +27,7 @@ class Size:
     qubits: int | None = None
     gates: int | None = None
     backbones: int | None = None  # HNN-QCn's n
+    trainable: int | None = None  # of the parameters; format 1 did not note it
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class Model:
     def size(self) -> Size:
         """That of the first fold's model. Pruning may leave the others a little different."""
         return self.description.size or Size()
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval | None]:
+        """The 95% interval of each metric's mean on test."""
+        return score_intervals(self.fits)
 
     def scores(self, metric: str, split: str = "test") -> Array:
         """Return each fold's score, or NaN where it is undefined."""

@@ -10,7 +10,10 @@ from typing import Any
 import pandas as pd
 
 from qkzoo.analysis.comparison import UNTRAINED, Design, Family, decimals, design_of
+from qkzoo.analysis.intervals import Interval
 from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.operating_point import OperatingPoint
+from qkzoo.analysis.results import Result
 from qkzoo.analysis.statistics import POWER, Finding
 from qkzoo.analysis.study import Model, Study
 from qkzoo.files import atomic, write_csv, write_text
@@ -67,19 +70,28 @@ def ordered(study: Study) -> list[Model]:
 
 
 def model_record(model: Model) -> dict[str, Any]:
-    """One row of ``table.csv``: means and standard deviations over the folds, and costs."""
+    """One row of ``table.csv``: each metric's mean, spread and 95% interval, and the costs."""
     record: dict[str, Any] = {"model": model.name, "control": model.is_control}
     record["folds"] = len(model.fits)
     for metric in METRICS:
         scores = pd.Series(model.scores(metric))
         record |= {metric: scores.mean(), f"{metric}_std": scores.std()}
+        record |= interval_columns(metric, model.intervals[metric])
     times = [fit.history["seconds"].astype(float) for fit in model.fits]
     # The median leaves out the first epoch's compiling.
     per_epoch = pd.concat([fit.last_stage["seconds"] for fit in model.fits]).astype(float).median()
     record |= asdict(model.size)
     record["seconds_per_epoch"] = None if model.is_baseline else per_epoch
     record["seconds_per_fit"] = pd.Series([each.sum(min_count=1) for each in times]).median()
+    decisions = pd.DataFrame([fit.test_metrics["decision"] for fit in model.fits])
+    record["positive"] = decisions["positive"][0]
+    record["threshold"] = decisions["threshold"].astype(float).median()
     return {key: None if pd.isna(value) else value for key, value in record.items()}
+
+
+def interval_columns(metric: str, interval: Interval | None) -> dict[str, float]:
+    low, high = interval or (math.nan, math.nan)
+    return {f"{metric}_low": low, f"{metric}_high": high}
 
 
 def comparison_records(study: Study, families: Sequence[Family]) -> list[dict[str, Any]]:
@@ -109,25 +121,66 @@ def verdict_table(study: Study, families: Sequence[Family]) -> pd.DataFrame:
     return pd.DataFrame(comparison_records(study, families), columns=[*columns, "metric", "test"])
 
 
-def model_sheet(
-    study: Study, metrics: Sequence[str] = ("accuracy",), costs: bool = True
-) -> TextTable:
-    """The primary metric and some others, then each model's size and speed."""
-    records = [model_record(model) for model in ordered(study)]
-    columns = {"model": [record["model"] for record in records]}
-    for metric in dict.fromkeys([study.metric, *metrics]):
-        spreads = [spread for record in records if (spread := record[f"{metric}_std"])]
-        places = min(decimals(pd.Series(spreads, dtype=float).median()), 5) if spreads else 4
-        columns[METRICS[metric].label] = [
-            _number(record[metric], f".{places}f")
-            + ("" if (std := record[f"{metric}_std"]) is None else f" ± {std:.{places}f}")
-            for record in records
-        ]
+def model_sheet(study: Study, costs: bool = True) -> TextTable:
+    """The primary metric and accuracy, then each model's size and speed.
+
+    At an operating point, sensitivity and specificity stand in the place of accuracy.
+    """
+    models = ordered(study)
+    has_threshold = study.fits[0].decision.threshold is not None
+    others = ["sensitivity", "specificity"] if has_threshold else ["accuracy"]
+    columns = {"model": [model.name for model in models]}
+    for metric in dict.fromkeys([study.metric, *others]):
+        columns[METRICS[metric].label] = _scores_as_text(models, metric)
     if costs:
-        for key in ("parameters", "qubits", "gates"):
+        records = [model_record(model) for model in models]
+        has_frozen = any(each["trainable"] not in (None, each["parameters"]) for each in records)
+        for key in ("parameters", *["trainable"] * has_frozen, "qubits", "gates"):
             columns[key] = [_number(record[key] or None, ",") for record in records]
         columns["s/epoch"] = [_seconds(record["seconds_per_epoch"]) for record in records]
     return TextTable(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def metric_sheet(study: Study) -> TextTable:
+    """Every metric: a row for each if there is one model, and otherwise a column."""
+    models = ordered(study)
+    cells = {metric.label: _scores_as_text(models, name) for name, metric in METRICS.items()}
+    if len(models) == 1:
+        return TextTable(["metric", "on test"], [[label, *row] for label, row in cells.items()])
+    names = [model.name for model in models]
+    return TextTable(["model", *cells], list(zip(names, *cells.values(), strict=True)))
+
+
+def scores_caption(fits: Sequence[Result]) -> str:
+    """Say what a score and its brackets are."""
+    return f"mean of {len(fits)} folds [95% interval]" if len(fits) > 1 else "score [95% interval]"
+
+
+def decision_caption(fits: Sequence[Result]) -> str:
+    """Say which class is the positive one, and how it is predicted."""
+    first = fits[0]
+    if (positive := first.decision.positive) is None:
+        return "With no positive class, sensitivity and the like are means over the classes."
+    text = f"The positive class is “{first.class_names[positive]}”."
+    if first.decision.threshold is None:
+        return text
+    rule = OperatingPoint.of_config(first.config) or "the last stage's operating point"
+    start = (
+        f"a probability of {first.decision.probability:.4g}" if len(fits) == 1 else "a threshold"
+    )
+    return f"{text} It is predicted from {start}, chosen on validation for {rule}."
+
+
+def _scores_as_text(models: Sequence[Model], metric: str) -> list[str]:
+    """Round each model's mean and interval to the places that the intervals can bear."""
+    intervals = [model.intervals[metric] for model in models]
+    margins = pd.Series([(each[1] - each[0]) / 2 for each in intervals if each], dtype=float)
+    form = f".{min(decimals(margins.median()), 5)}f"
+    return [
+        _number(pd.Series(model.scores(metric)).mean(), form)
+        + (f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else "")
+        for model, interval in zip(models, intervals, strict=True)
+    ]
 
 
 def verdict_sheet(families: Sequence[Family]) -> TextTable:

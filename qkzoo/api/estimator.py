@@ -46,6 +46,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n_features_in_: The length of the second axis of X.
         feature_names_in_: The columns' names, if X was a DataFrame.
         module_: The trained torch model, in eval mode; None for a scikit-learn model.
+        threshold_: The positive class's probability at the operating point, or None without one.
         history_: A DataFrame with a row for each epoch of each stage.
         config_: The whole config that was trained, with its defaults and its seed.
     """
@@ -111,20 +112,22 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.module_ = self._trained.module
         self.history_ = self._trained.result.history
         self.config_ = task.config
+        self.threshold_ = self._trained.result.decision.probability
         return self
 
     @python_wording()
     def predict_proba(self, X: Any) -> Array:
         """Return (samples, classes) probabilities, in the order of ``classes_``."""
-        check_is_fitted(self)
-        X = validate_data(self, _checked(X), reset=False, skip_check_array=True)
-        logits = self._trained.logits(*as_raw(X, self.config_["data"]["init_args"]["channels"]))
-        return np.asarray(softmax(logits[:, self._output_of_class], axis=1))
+        return np.asarray(softmax(self._logits(X)[:, self._output_of_class], axis=1))
 
+    @python_wording()
     def predict(self, X: Any) -> Array:
-        """Return each sample's most probable label."""
-        most_probable = self.predict_proba(X).argmax(1)
-        return np.asarray(self.classes_[most_probable])
+        """Return each sample's label: the most probable one, or else by the operating point."""
+        logits, decision = self._logits(X), self._trained.result.decision
+        if decision.threshold is None:
+            return np.asarray(self.classes_[logits[:, self._output_of_class].argmax(1)])
+        label_of_output = self.classes_[np.argsort(self._output_of_class)]
+        return np.asarray(label_of_output[decision.predict(logits)])
 
     @python_wording()
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -134,6 +137,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         save_checkpoint(self._trained, Path(path).expanduser())
+
+    def _logits(self, X: Any) -> Array:
+        """Return them in the model's order of the classes."""
+        check_is_fitted(self)
+        X = validate_data(self, _checked(X), reset=False, skip_check_array=True)
+        return self._trained.logits(*as_raw(X, self.config_["data"]["init_args"]["channels"]))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_trained" in vars(self)

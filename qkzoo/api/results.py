@@ -11,6 +11,7 @@ import pandas as pd
 
 from qkzoo.analysis import tables
 from qkzoo.analysis.comparison import compare
+from qkzoo.analysis.intervals import score_intervals
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.results import Result, prediction_columns
 from qkzoo.analysis.study import Study
@@ -36,9 +37,20 @@ class CrossValidationResult:
                 if split in fit.metrics
                 for name in (*METRICS, "samples")
             }
+            | ({} if fit.decision.threshold is None else {"threshold": fit.decision.probability})
             for fit in self._fits
         ]
         return pd.DataFrame(rows)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each metric: its mean on test, and the ends of its 95% interval."""
+        means = self.table[list(METRICS)].astype(float).mean()
+        rows = {
+            name: (means[name], *(interval or (np.nan, np.nan)))
+            for name, interval in score_intervals(self._fits).items()
+        }
+        return pd.DataFrame.from_dict(rows, "index", columns=["mean", "low", "high"])
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -59,14 +71,10 @@ class CrossValidationResult:
         return pd.concat(parts, ignore_index=True)
 
     def __repr__(self) -> str:
-        return str(self._summary().to_string(float_format="{:.4f}".format))
+        return str(self.summary.to_string(float_format="{:.4f}".format))
 
     def _repr_html_(self) -> str:
-        return str(self._summary().to_html(float_format="{:.4f}".format))
-
-    def _summary(self) -> pd.DataFrame:
-        scores = self.table.set_index("fold").filter(list(METRICS)).astype(float)
-        return pd.concat([scores, scores.agg(["mean", "std"])])
+        return str(self.summary.to_html(float_format="{:.4f}".format))
 
 
 class StudyResult:

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -11,30 +10,41 @@ from rich.table import Column, Table
 
 from qkzoo.analysis.comparison import UNTRAINED, Family
 from qkzoo.analysis.final import final_note
+from qkzoo.analysis.intervals import score_intervals
 from qkzoo.analysis.metric_list import METRICS
-from qkzoo.analysis.results import Result
+from qkzoo.analysis.results import Result, summarize
 from qkzoo.analysis.study import Study
-from qkzoo.analysis.tables import FIGURES, TextTable, method, model_sheet
+from qkzoo.analysis.tables import (
+    FIGURES,
+    TextTable,
+    decision_caption,
+    method,
+    model_sheet,
+    scores_caption,
+)
 
 
-def print_results(results: dict[str, Any], folder: Path) -> None:
-    """Print each split's metrics; for a cross-validation, their mean and standard deviation."""
-    folds = results.get("folds", [results])
-    means, spreads = results.get("mean", results), results["std"] if len(folds) > 1 else None
-    title = f"Mean ± std of {len(folds)} folds" if spreads else None
-    table = Table("metric", *means, title=title, box=box.SIMPLE_HEAD)
+def print_results(fits: Sequence[Result], folder: Path) -> None:
+    """Print each split's metrics, as means over the fits, and the interval of those on test."""
+    means = summarize([fit.metrics for fit in fits])["mean"]
+    title = f"Mean of {len(fits)} folds" if len(fits) > 1 else None
+    # Validation has picked the epoch and the threshold, so an interval of its scores would mislead.
+    intervals = score_intervals(fits) if "test" in means else {}
+    header = ["metric", *means, *["95% interval"] * bool(intervals)]
+    table = Table(*header, title=title, box=box.SIMPLE_HEAD)
     for name in METRICS:
-        cells = (
-            _number(metrics[name]) + (f" ± {_number(spreads[split][name])}" if spreads else "")
-            for split, metrics in means.items()
-        )
+        cells = [_number(metrics[name]) for metrics in means.values()]
+        if interval := intervals.get(name):
+            cells.append(f"[{_number(interval[0])}, {_number(interval[1])}]")
         table.add_row(name, *cells)
-    if not spreads:
-        table.add_row("samples", *(f"{folds[0][split]['samples']:,}" for split in means))
+    if len(fits) == 1:
+        table.add_row("samples", *(f"{fits[0].metrics[split]['samples']:,}" for split in means))
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
+    print(_wrapped(decision_caption(fits)))
     for split in means:
-        if missing := sorted({name for fold in folds for name in fold[split]["missing_classes"]}):
+        lacking = (name for fit in fits for name in fit.metrics[split]["missing_classes"])
+        if missing := sorted(set(lacking)):
             print(f"Left out of the averages where {split} has no sample: {', '.join(missing)}")
     print(f"Results are in {folder}")
 
@@ -42,21 +52,22 @@ def print_results(results: dict[str, Any], folder: Path) -> None:
 def print_fit(fit: Result, folder: Path) -> None:
     """Print one fit's metrics. A final model has at most those of validation."""
     if fit.is_final:
-        print(textwrap.fill(final_note(fit), min(Console().width, 100)))
+        print(_wrapped(final_note(fit)))
     if fit.metrics:
-        print_results(fit.metrics, folder)
+        print_results([fit], folder)
     else:
         print(f"Results are in {folder}")
 
 
 def print_study(study: Study, families: Sequence[Family]) -> None:
     for family in families:
-        summary = textwrap.fill(family.summary(), min(Console().width, 100))
+        summary = _wrapped(family.summary())
         _show(f"{family.title}\n{summary}", _by_verdict(family))
     if families:
-        print(textwrap.fill(method(study), min(Console().width, 100)), end="\n\n")
-    folds = len(study.fits)
-    _show(f"On test, mean ± std of {folds} folds" if folds > 1 else "On test", model_sheet(study))
+        print(_wrapped(method(study)), end="\n\n")
+    _show(f"On test: {scores_caption(study.fits)}", model_sheet(study))
+    if study.fits[0].decision.positive is not None:
+        print(_wrapped(decision_caption(study.fits)))
     for note in study.remarks():
         print(f"{note}.")
 
@@ -84,6 +95,10 @@ def _show(title: str, sheet: TextTable) -> None:
     console.width = 1000  # Rather let a narrow terminal wrap the lines than cut a number short.
     console.print(title, style="bold")
     console.print(table, "")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, min(Console().width, 100))
 
 
 def _number(value: float | None) -> str:

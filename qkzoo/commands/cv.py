@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from qkzoo.analysis.results import summarize
 from qkzoo.commands.console import print_results
 from qkzoo.commands.options import add_training_options, on_cluster, read_training
 from qkzoo.commands.parser import CommandParser
@@ -25,7 +24,7 @@ def run(args: Sequence[str]) -> None:
         with on_cluster(settings, options.cluster) as connected:
             fits = cross_validate(config, connected, tracker)
         if is_first_rank():
-            print_results(summarize([fit.metrics for fit in fits]), folder)
+            print_results(fits, folder)
             if options.report:
                 # Of the jobs that share a folder, the last reports on it, each other on its fold.
                 subject = folder if store.is_finished(folder) else folder / f"fold-{fold}"

@@ -20,6 +20,7 @@ from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.datamodules.readers.download import no_downloads
 from qkzoo.errors import InputError
+from qkzoo.experiments.decisions import with_options
 from qkzoo.experiments.evaluation import inherited
 from qkzoo.experiments.training import Settings
 from qkzoo.runs.claims import is_first_rank, with_drawn_seed
@@ -102,7 +103,7 @@ def read_trained(
         raise InputError("which checkpoint? Give --ckpt_path RUN/best.ckpt")
     checkpoint = read_checkpoint(known.ckpt_path, known.trust)
     recipe, options = parser.read(args, inherited(checkpoint))
-    return checkpoint, recipe.config, options
+    return with_options(checkpoint, recipe.config), recipe.config, options
 
 
 def find_data(

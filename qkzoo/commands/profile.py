@@ -33,11 +33,13 @@ def run(args: Sequence[str]) -> None:
     )
     checkpoint, config, options = read_trained(parser, args)
     model = restore(checkpoint, config["model"])
-    size = measure_size(model, torch.full((1, *model.input_shape), 0.5).to(model.dtype))
+    inputs = torch.full((1, *model.input_shape), 0.5).to(model.dtype)
+    size = measure_size(model, inputs, model.provenance.frozen_parts)
     weights = sum(tensor.nbytes for tensor in chain(model.parameters(), model.buffers()))
     file = Path(options.ckpt_path).stat().st_size
     circuits = f", {size.qubits} qubits, {size.gates:,} gates" if size.qubits else ""
-    print(f"{type(model).__name__}: {size.parameters:,} parameters{circuits}")
+    trainable = f" ({size.trainable:,} trainable)" * (size.trainable != size.parameters)
+    print(f"{type(model).__name__}: {size.parameters:,} parameters{trainable}{circuits}")
     print(f"Size: {decimal(weights)} of weights, in a checkpoint of {decimal(file)}")
     print(f"CPU threads: {torch.get_num_threads()}\n")
     print(_ROW.format("input", "batch", "latency, ms", "ms a sample", "peak memory"))

@@ -19,4 +19,4 @@ def score_split(split: str, parser: CommandParser, args: Sequence[str]) -> None:
     folder = choose_folder(options.out, config["model"]["class_path"])
     result = evaluate(checkpoint, config, split, folder)
     if is_first_rank():
-        print_results(result.metrics, folder)
+        print_results([result], folder)

@@ -29,7 +29,7 @@ from qkzoo.zoo.steps import Step
 # In the order in which a config is written.
 SECTIONS = (
     *("seed_everything", "model", "data", "loss", "optimizer", "lr_scheduler"),
-    *("monitor", "patience", "trainer", "stages", "step", "rescore"),
+    *("monitor", "patience", "operating_point", "trainer", "stages", "step", "rescore"),
 )
 BASES: dict[str, Sequence[type]] = {
     "model": (Classifier, Baseline),
@@ -58,6 +58,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "The validation metric that picks the best epoch.",
     },
     "patience": {"type": int | None, "help": "Stop after this many epochs without a better one."},
+    "operating_point": {
+        "type": str | None,
+        "help": "Choose the positive class's threshold on validation: youden, or a wanted share "
+        "such as sensitivity=0.9 or specificity=0.95.",
+    },
     "stages": {
         "type": list[Config] | None,
         "help": "Named overlays on this config, trained one after another. "

@@ -65,6 +65,8 @@ class KFoldDataModule(LightningDataModule, ABC):
     """Whether to keep a sample and its copies on one side of every split."""
     rename_classes: dict[str | int, str | int] | None = None
     """New names for the data's classes, such as {0: healthy, 1: disease}."""
+    positive: str | int | bool | None = None
+    """The class of interest, for sensitivity and the like. Of two, by default the second."""
     augment: Augment = field(default_factory=Augment)
 
     def __post_init__(self) -> None:
@@ -156,6 +158,7 @@ class KFoldDataModule(LightningDataModule, ABC):
             "feature_names": (encoder or self.samples).feature_names,
             "encoder": None if encoder is None else encoder.state(),
             "pixel_ranges": self.samples.pixel_ranges,
+            "positive": self.positive,
             "data_fingerprint": self.fingerprint(),
             "split_fingerprint": self.fingerprint(inputs=False),
             "data_digest": self.samples.digest,

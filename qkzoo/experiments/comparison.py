@@ -10,6 +10,7 @@ from qkzoo.analysis.study import Model, Study, slug
 from qkzoo.config import Config, Recipe, with_fold
 from qkzoo.errors import InputError
 from qkzoo.experiments.contenders import share_folds
+from qkzoo.experiments.decisions import share_decision
 from qkzoo.experiments.description import describe_fit
 from qkzoo.experiments.planning import Plan, make_plan
 from qkzoo.experiments.training import Contender, Settings, train
@@ -26,7 +27,7 @@ def plan_comparison(recipes: Mapping[str, Recipe], settings: Settings, controls:
     """Put the recipes on the same folds, and add their controls if wanted."""
     configs: dict[str, Config] = {}
     drawn = None  # Seeds that are left to chance are all the same one.
-    for name, config in share_folds(recipes, settings.datasets).items():
+    for name, config in share_folds(share_decision(recipes), settings.datasets).items():
         configs[name] = with_drawn_seed(
             config, settings.folder and settings.folder / slug(name), drawn
         )

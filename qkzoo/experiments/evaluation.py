@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from qkzoo.analysis.metrics import compute_metrics
-from qkzoo.analysis.results import Result
+from qkzoo.analysis.results import DataRecord, Result
 from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, build
 from qkzoo.datamodules.batches import Batches
@@ -25,6 +25,7 @@ def inherited(checkpoint: Checkpoint) -> Config:
     """Return what a command takes from a checkpoint's config: all that its scores depend on."""
     config = checkpoint.provenance.config
     sections = {section: config[section] for section in REBUILT if section in config}
+    sections["operating_point"] = config.get("operating_point")
     return {**sections, "trainer": {"precision": checkpoint.provenance.precision}}
 
 
@@ -36,8 +37,14 @@ def evaluate(checkpoint: Checkpoint, config: Config, split: str, folder: Path) -
         data, model = build(config, "data"), restore(checkpoint, config["model"])
         match_data(data, config, model, split, whole=True)
         scores = score(build_trainer(config, folder, split), model, data, [split])[split]
-        metrics = compute_metrics(scores, model.class_names).as_dict()
-        result = Result(config, {split: metrics}, {split: scores.predictions()})
+        metrics = compute_metrics(scores, model.class_names, model.decision).as_dict()
+        groups = data.samples.groups  # An interval draws each as a whole.
+        record = DataRecord(
+            test_groups=None if groups is None else groups[data.split.test].tolist()
+        )
+        result = Result(
+            config, {split: metrics}, {split: scores.predictions(model.decision)}, record
+        )
         if is_first_rank():
             store.write_result(folder, result)
     return result
@@ -67,7 +74,8 @@ def predict(
     scored = model.scores.index.numpy()
     columns = {"input": scored if names is None else Named(scored, names)}
     if is_first_rank():
-        write_columns(out, columns | model.scores.predictions().columns(model.class_names))
+        predictions = model.scores.predictions(model.decision)
+        write_columns(out, columns | predictions.columns(model.class_names))
     return len(scored)
 
 

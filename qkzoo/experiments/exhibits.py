@@ -22,7 +22,8 @@ from qkzoo.zoo.loading import restore
 def describe_checkpoint(checkpoint: Checkpoint, exhibits: bool, stage: Stage | None) -> Description:
     """Return the model's size and, if wanted, the quick exhibits of ``explain``."""
     model = restore(checkpoint, stage.config["model"] if stage else None)
-    size = measure_size(model, torch.full((2, *model.input_shape), 0.5).to(model.dtype))
+    inputs = torch.full((2, *model.input_shape), 0.5).to(model.dtype)
+    size = measure_size(model, inputs, model.provenance.frozen_parts)
     if isinstance(model, HNNQCn):
         size = replace(size, backbones=model.backbones.count)
     if not exhibits:

@@ -66,17 +66,20 @@ def metadata(model: Classifier) -> dict[str, str]:
         pairs = zip(encoder.column_names, encoder.categories, strict=True)
         facts["categories"] = categories = {name: each for name, each in pairs if each is not None}
         facts["feature_names"] = encoder.column_names if categories else encoder.columns
+    if model.decision.threshold is not None:
+        facts["operating_point"] = model.decision.entry(model.class_names)
     return {name: json.dumps(value) for name, value in facts.items() if value}
 
 
 class Probabilities(nn.Module):
-    """A float32 model and its softmax, to be captured."""
+    """A float32 model and its softmax, to be captured. At an operating point, its class too."""
 
     def __init__(self, model: Classifier) -> None:
         super().__init__()
         self.model = model if model.dtype == torch.float32 else deepcopy(model).float()
         self.input_shape, encoder = model.provenance.raw_shape, model.table_encoder
         self.input_type = torch.float64 if encoder and encoder.needs_float64 else torch.float32
+        self.decision = model.decision
         self._values = tuple(self._tensors())
         self.eval()
         self.model(self.example(2))  # A circuit is compiled by its first call.
@@ -84,11 +87,14 @@ class Probabilities(nn.Module):
     def example(self, batch: int) -> Tensor:
         return torch.full((batch, *self.input_shape), 0.5, dtype=self.input_type)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         # By now torch has put placeholders where the weights were.
         with _Folding(dict(zip(map(id, self._tensors()), self._values, strict=True))):
             logits: Tensor = self.model(inputs)
-        return logits.softmax(1)
+        positive, threshold = self.decision.positive, self.decision.threshold
+        if positive is None or threshold is None:
+            return logits.softmax(1)
+        return logits.softmax(1), _predicted(logits, positive, threshold)
 
     def capture(self) -> ExportedProgram:
         """Return the graph for any batch size."""
@@ -96,6 +102,14 @@ class Probabilities(nn.Module):
 
     def _tensors(self) -> list[Tensor]:
         return list(chain(self.parameters(), self.buffers()))
+
+
+def _predicted(logits: Tensor, positive: int, threshold: float) -> Tensor:
+    """``Decision.predict``, in operations that every format has."""
+    others = torch.cat([logits[:, :positive], logits[:, positive + 1 :]], 1)
+    is_positive = logits[:, positive] - others.logsumexp(1) >= threshold
+    runner_up = others.argmax(1)
+    return torch.where(is_positive, positive, runner_up + (runner_up >= positive).long())
 
 
 class _Folding(TorchFunctionMode):

@@ -32,7 +32,7 @@ class Converter(Protocol):
         self, model: Probabilities, facts: dict[str, str], calibration: Tensor | None
     ) -> bytes: ...
 
-    def load(self, path: Path) -> Callable[[Tensor], Tensor]: ...
+    def load(self, path: Path, output: int = 0) -> Callable[[Tensor], Tensor]: ...
 
 
 @torch.no_grad()
@@ -70,7 +70,8 @@ def export_network(
             raise InputError(f"{name} must hold samples of shape {shape}, not {tuple(given.shape)}")
     # A lone first sample shows that the batch size is free.
     batches = [batch for batch in (inputs[:1], *inputs[1:].split(_BATCH)) if len(batch)]
-    expected = torch.cat([model(as_input(model, x)).softmax(1) for x in batches])
+    logits = torch.cat([model(as_input(model, x)) for x in batches])
+    expected = logits.softmax(1)
     if not expected.isfinite().all():
         raise InputError("the model's outputs are NaN; check the inputs for extreme values")
     with _converting(model, format):
@@ -83,6 +84,10 @@ def export_network(
         with _converting(model, format):  # A runtime may lack one of the file's operators.
             run = converter.load(scratch)
             received = torch.cat([run(as_float(x, whole.input_type)) for x in batches])
+            theirs = received.argmax(1)
+            if model.decision.threshold is not None:
+                classify = converter.load(scratch, output=1)
+                theirs = torch.cat([classify(as_float(x, whole.input_type)) for x in batches])
         errors = (received - expected).abs().amax(1)
         largest, mean = float(errors.max()), float(errors.mean())
         if calibration is None:
@@ -91,7 +96,7 @@ def export_network(
             require_agreement("mean", mean, ROUNDED if tolerance is None else tolerance)
         sample = as_float(inputs[:1], whole.input_type)
         latency = median_seconds(lambda: run(sample))
-    ours, theirs = expected.argmax(1), received.argmax(1)
+    ours = torch.from_numpy(model.decision.predict(logits.double().numpy()))
     accuracies = None if labels is None else (_share(ours == labels), _share(theirs == labels))
     same = _share(ours == theirs)
     return Report(len(content), latency, len(inputs), largest, mean, same, accuracies)

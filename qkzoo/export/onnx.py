@@ -23,7 +23,7 @@ from qkzoo.export.capture import (
 from qkzoo.export.onnx_columns import column_feeds, with_column_inputs
 
 OPSET = 18
-INPUT, OUTPUT = "input", "probabilities"
+INPUT, OUTPUTS = "input", ("probabilities", "prediction")  # the second at an operating point
 _PRODUCTS = ("Conv", "Gemm", "MatMul")
 _BETWEEN = ("Relu", "MaxPool", "AveragePool")  # so that the maps stay in int8 throughout
 
@@ -33,7 +33,7 @@ def convert(model: Probabilities, facts: dict[str, str], calibration: Tensor | N
     program = torch.onnx.export(
         model.capture(),
         input_names=[INPUT],
-        output_names=[OUTPUT],
+        output_names=OUTPUTS[: 1 if model.decision.threshold is None else 2],
         opset_version=OPSET,
         verbose=False,
     )
@@ -60,8 +60,8 @@ def convert(model: Probabilities, facts: dict[str, str], calibration: Tensor | N
     return content
 
 
-def load(path: Path) -> Callable[[Tensor], Tensor]:
-    """Return the file as a function from inputs to probabilities, run by onnxruntime."""
+def load(path: Path, output: int = 0) -> Callable[[Tensor], Tensor]:
+    """Return the file as a function from inputs to one of its outputs, run by onnxruntime."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 3  # errors only
@@ -71,7 +71,7 @@ def load(path: Path) -> Callable[[Tensor], Tensor]:
     def run(inputs: Tensor) -> Tensor:
         raw = inputs.numpy()
         feeds = column_feeds(raw, facts) if "categories" in facts else {INPUT: raw}
-        return torch.from_numpy(session.run(None, feeds)[0])
+        return torch.from_numpy(session.run(None, feeds)[output])
 
     return run
 

@@ -61,13 +61,13 @@ def convert(model: Probabilities, facts: dict[str, str], calibration: Tensor | N
     return bytes(flatbuffer_utils.convert_object_to_bytearray(network))
 
 
-def load(path: Path) -> Callable[[Tensor], Tensor]:
-    """Return the file as a function from inputs to probabilities, run by LiteRT."""
+def load(path: Path, output: int = 0) -> Callable[[Tensor], Tensor]:
+    """Return the file as a function from inputs to one of its outputs, run by LiteRT."""
     interpreter = Interpreter(model_content=path.read_bytes(), num_threads=torch.get_num_threads())
     runner = interpreter.get_signature_runner(_SIGNATURE)
 
     def run(inputs: Tensor) -> Tensor:
-        outputs = [runner(args_0=sample[None])["output_0"] for sample in inputs.numpy()]
+        outputs = [runner(args_0=sample[None])[f"output_{output}"] for sample in inputs.numpy()]
         return torch.from_numpy(np.concatenate(outputs))
 
     return run

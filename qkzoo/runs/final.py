@@ -14,9 +14,10 @@ def is_final(config: Config) -> bool:
 def without_unused_validation(config: Config) -> Config:
     """A final scikit-learn model has no best epoch to choose, so it trains on every sample.
 
-    The config says so, since a checkpoint finds its split again from that.
+    The config says so, since a checkpoint finds its split again from that. Only an operating point
+    still needs validation samples.
     """
-    if not is_final(config) or config["stages"] or is_network(config):
+    if not is_final(config) or config["stages"] or config["operating_point"] or is_network(config):
         return config
     config = deepcopy(config)
     config["data"]["init_args"]["val_fraction"] = 0.0

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qkzoo.analysis.metric_list import DEFAULT_METRIC
+from qkzoo.analysis.rescoring import decided_alike
 from qkzoo.analysis.results import Result
 from qkzoo.analysis.study import WHOLE_INPUT, Description, Model, Study, slug, unique
 from qkzoo.errors import InputError
@@ -78,7 +79,7 @@ def read_study(
         notes.append(f"Only {len(models[0].fits)} of the {total} folds are included")
     study = Study(models, metric or DEFAULT_METRIC, list(dict.fromkeys(notes)))
     described = [replace(m, description=describe(homes[m.fits[0]], m)) for m in models]
-    return replace(study, models=described)
+    return decided_alike(replace(study, models=described))
 
 
 def left_out(name: str, error: str) -> str:
@@ -122,7 +123,9 @@ def _recipe(fit: Result) -> Any:
     def without_job(value: Any, section: str) -> Any:
         if not isinstance(value, dict) or section == "model":
             return value
-        return {key: without_job(item, key) for key, item in value.items() if key not in _PER_JOB}
+        # An option that is null may be one that an earlier version did not have.
+        kept = (key for key in value if key not in _PER_JOB and value[key] is not None)
+        return {key: without_job(value[key], key) for key in kept}
 
     return without_job(fit.config, "")
 

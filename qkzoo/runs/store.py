@@ -3,7 +3,7 @@
 import io
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from qkzoo.analysis.decision import Decision
+from qkzoo.analysis.rescoring import with_every_metric
 from qkzoo.analysis.results import (
     DataRecord,
     Features,
@@ -107,10 +109,14 @@ def read_result(folder: Path, weights: bool = False) -> Result:
     )
     importances, files = (_read_pairs(folder / name) for name in ("importances.csv", "files.csv"))
     stages = (str(stage["name"]) for stage in config.get("stages") or [])
+    predictions = {
+        split: replace(part, decision=Decision.of_metrics(metrics[split]))
+        for split, part in (_read_predictions(folder, classes) if metrics else {}).items()
+    }
     return Result(
         config,
-        metrics,
-        _read_predictions(folder, classes) if metrics else {},
+        {split: with_every_metric(metrics[split], part) for split, part in predictions.items()},
+        predictions,
         DataRecord(**{f.name: noted[f.name] for f in fields(DataRecord) if f.name in noted}),
         Features(**noted.get("features", {})),
         epochs=_read_epochs(folder / "history.csv"),

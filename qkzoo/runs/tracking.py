@@ -155,8 +155,9 @@ def _charts(folder: Path) -> dict[str, Any]:
     for split in fits[0].predictions:
         labels = np.concatenate([fit.predictions[split].labels for fit in fits])
         logits = np.concatenate([fit.predictions[split].logits for fit in fits])
+        predicted = np.concatenate([fit.predictions[split].predicted for fit in fits])
         charts[f"{split}/confusion_matrix"] = wandb.plot.confusion_matrix(
-            y_true=labels.tolist(), preds=logits.argmax(1).tolist(), class_names=names, title=split
+            y_true=labels.tolist(), preds=predicted.tolist(), class_names=names, title=split
         )
         every = zip(names, class_rocs(logits, labels, rates), strict=True)
         if curves := {name: curve.tolist() for name, curve in every if np.isfinite(curve).all()}:

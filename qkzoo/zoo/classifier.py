@@ -15,7 +15,9 @@ from lightning.pytorch.utilities.types import LRSchedulerTypeUnion, OptimizerLRS
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.metrics import Metrics, compute_metrics
+from qkzoo.analysis.operating_point import OperatingPoint
 from qkzoo.analysis.results import Features
 from qkzoo.analysis.scores import Scores
 from qkzoo.checkpoint import Provenance
@@ -67,6 +69,7 @@ class Classifier(LightningModule):
         self.input_shape = tuple(input_shape)
         self.num_classes = num_classes
         self.loss = Loss()
+        self.operating_point: OperatingPoint | None = None  # Each validation chooses it anew.
         self.provenance = Provenance(
             config={"model": self._spec(), "optimizer": ADAM},
             input_shape=list(input_shape),
@@ -112,6 +115,12 @@ class Classifier(LightningModule):
     @property
     def class_names(self) -> list[str]:
         return self.provenance.class_names
+
+    @property
+    def decision(self) -> Decision:
+        """The class of interest and its threshold. ``decision.predict`` turns logits to classes."""
+        known = self.provenance
+        return Decision.named(known.class_names, known.positive, known.threshold)
 
     def image_shape(self) -> tuple[int, int, int]:
         """Return (C, H, W), for a model that takes nothing but images."""
@@ -227,7 +236,8 @@ class Classifier(LightningModule):
         self.gather_scores()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["qkzoo"] = without_references(self.provenance.entry())
+        frozen = [name for name, weight in self.named_parameters() if not weight.requires_grad]
+        checkpoint["qkzoo"] = without_references(self.provenance.entry() | {"frozen": frozen})
         if arguments := checkpoint.get(key := self.CHECKPOINT_HYPER_PARAMS_KEY):
             checkpoint[key] = without_references(arguments)
 
@@ -271,8 +281,12 @@ class Classifier(LightningModule):
         return logits
 
     def _log_metrics(self, split: str) -> None:
-        is_epoch = self.trainer.state.fn == "fit"
-        self.metrics = compute_metrics(self.gather_scores(), self.class_names, quick=is_epoch)
+        scores, is_epoch = self.gather_scores(), self.trainer.state.fn == "fit"
+        if self.operating_point and split == "val":
+            val = scores.predictions()
+            chosen = self.operating_point.choose(val.labels, val.logits, self.decision.positive)
+            self.provenance = replace(self.provenance, threshold=chosen.threshold)
+        self.metrics = compute_metrics(scores, self.class_names, self.decision, quick=is_epoch)
         for name, value in self.metrics.scalars.items():
             if value is not None:
                 self.log(f"{split}_{name}", value)

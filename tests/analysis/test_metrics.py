@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics as reference
+from sklearn.calibration import calibration_curve
 
+from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.metrics import background_rejection, compute_metrics
 from qkzoo.analysis.scores import Scores
 
@@ -29,18 +31,16 @@ def test_metrics_equal_scikit_learns(classes, present, seed):
     precision, recall, f1, support = reference.precision_recall_fscore_support(
         labels, predicted, labels=seen
     )
-    assert ours.scalars == pytest.approx(
-        {
-            "accuracy": reference.accuracy_score(labels, predicted),
-            "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
-            "auc_macro": reference.roc_auc_score(truth[:, seen], p[:, seen]),
-            "auc_micro": reference.roc_auc_score(truth.ravel(), p.ravel()),
-            "precision_macro": precision.mean(),
-            "f1_macro": f1.mean(),
-            "loss": reference.log_loss(labels, p, labels=range(classes)),
-        },
-        abs=1e-6,
-    )
+    expected = {
+        "accuracy": reference.accuracy_score(labels, predicted),
+        "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
+        "auc_macro": reference.roc_auc_score(truth[:, seen], p[:, seen]),
+        "auc_micro": reference.roc_auc_score(truth.ravel(), p.ravel()),
+        "precision_macro": precision.mean(),
+        "f1_macro": f1.mean(),
+        "loss": reference.log_loss(labels, p, labels=range(classes)),
+    }
+    assert {name: ours.scalars[name] for name in expected} == pytest.approx(expected, abs=1e-6)
     table = [(c.precision, c.recall, c.f1, c.support) for c in ours.per_class.values()]
     np.testing.assert_allclose(table[:present], np.c_[precision, recall, f1, support], atol=1e-6)
     assert table[present:] == [(None, None, None, 0)] * (classes - present)
@@ -84,12 +84,66 @@ def test_background_rejection_is_one_over_the_share_that_passes():
     assert set(background_rejection(np.arange(3.0), signal[:3]).values()) == {None}
 
 
+def against_the_rest(members, called, p):
+    return {
+        "sensitivity": reference.recall_score(members, called),
+        "specificity": reference.recall_score(~members, ~called),
+        "ppv": reference.precision_score(members, called),
+        "npv": reference.precision_score(~members, ~called),
+        "average_precision": reference.average_precision_score(members, p),
+    }
+
+
+def calibration_error(came_true, p):
+    shares, means = calibration_curve(came_true, p, n_bins=15)
+    counts = np.histogram(p, 15, (0, 1))[0]
+    return np.abs(shares - means) @ counts[counts > 0] / len(p)
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive", "threshold"),
+    [(2, 1, None), (2, 0, None), (2, 0, -0.7), (4, 2, None), (4, 2, -2.0), (4, None, None)],
+)
+def test_the_metrics_of_a_class_of_interest_equal_scikit_learns(classes, positive, threshold):
+    random = np.random.default_rng(0)
+    labels = random.integers(classes + 1, size=500) % classes
+    logits = random.normal(size=(500, classes)) + np.eye(classes)[labels]
+    logits[::7] = logits[0]  # ties
+    scores, predicted = scores_of(logits, labels), logits.argmax(1)
+    p = scores.probabilities().numpy()
+    if positive is None:
+        each = [against_the_rest(labels == k, predicted == k, p[:, k]) for k in range(classes)]
+        expected = {name: np.mean([one[name] for one in each]) for name in each[0]}
+        expected["mcc"] = reference.matthews_corrcoef(labels, predicted)
+        expected["brier"] = reference.brier_score_loss(labels, p)
+        expected["calibration_error"] = calibration_error(predicted == labels, p.max(1))
+    else:
+        members, p = labels == positive, p[:, positive]
+        called = predicted == positive if threshold is None else np.log(p / (1 - p)) >= threshold
+        expected = against_the_rest(members, called, p)
+        expected["mcc"] = reference.matthews_corrcoef(members, called)
+        expected["brier"] = reference.brier_score_loss(members, p)
+        expected["calibration_error"] = calibration_error(members, p)
+
+    ours = compute_metrics(scores, "abcd"[:classes], Decision(positive, threshold)).scalars
+
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_constant_guess_has_no_merit_and_an_absent_class_no_score(quick):
+    guess = compute_metrics(scores_of([[1.0, 0.0]] * 5, [0, 0, 0, 0, 1]), "ab", quick=quick)
+    names = "mcc", "sensitivity", "specificity", "ppv", "npv", "average_precision"
+    assert [guess.scalars[name] for name in names] == pytest.approx([0, 0, 1, 0, 0.8, 0.2])
+    absent = compute_metrics(scores_of([[1.0, 0.0], [0.0, 1.0]], [0, 0]), "ab", quick=quick)
+    assert [absent.scalars[name] for name in names] == [None, None, 0.5, None, 1, None]
+
+
+@pytest.mark.parametrize("decision", [None, Decision(0), Decision(1, -0.45)])
 @pytest.mark.parametrize(("classes", "present", "count"), [(2, 2, 50), (7, 7, 999), (5, 3, 4)])
-def test_an_epochs_quick_metrics_are_the_reported_ones(classes, present, count):
+def test_an_epochs_quick_metrics_are_the_reported_ones(classes, present, count, decision):
     random = np.random.default_rng(0)
     logits = random.normal(size=(count, classes)).round(1)  # with ties
     scores, names = scores_of(logits, np.arange(count) % present), "abcdefg"[:classes]
-    quick, reported = compute_metrics(scores, names, quick=True), compute_metrics(scores, names)
-    assert quick.confusion_matrix == reported.confusion_matrix
-    for name, value in reported.scalars.items():  # torchmetrics sums an AUC in float32.
-        assert quick.scalars[name] == pytest.approx(value, abs=1e-6 * ("auc" in name))
+    quick, reported = (compute_metrics(scores, names, decision, quick) for quick in (True, False))
+    assert quick.scalars == pytest.approx(reported.scalars, abs=1e-6)  # torchmetrics has float32.

@@ -8,6 +8,7 @@ from scipy import stats
 from statsmodels.stats.power import TTestPower
 
 from qkzoo.analysis.bootstrap import resample, weighted
+from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.scores import Scores
@@ -55,21 +56,23 @@ def test_equal_differences_are_no_certainty(gap, verdict):
     assert finding.low < gap < finding.high
 
 
-@pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("metric", METRICS)
-def test_a_weighted_metric_is_the_metric_of_the_repeated_samples(metric, classes):
+@pytest.mark.parametrize(
+    ("classes", "decision"),
+    [(2, Decision(1)), (2, Decision(0, 0.3)), (4, Decision()), (4, Decision(3, -1.0))],
+)
+def test_a_weighted_metric_is_the_metric_of_the_repeated_samples(classes, decision):
     random = np.random.default_rng(0)
     logits = random.normal(size=(25, classes))[random.integers(25, size=60)]  # with ties
     logits[logits[:, 0] > 0.5] *= 2000  # and with probabilities that round to 1
     labels, weights = random.integers(classes, size=60), random.poisson(1, (60, 3))
     weights[labels == 3, 0] = 0  # A resample lacks a class.
     with np.errstate(invalid="ignore"):
-        values = weighted(metric, labels, logits)(weights.astype(np.float32))
-    for value, counts in zip(values, weights.T, strict=True):
+        values = weighted(list(METRICS), labels, logits, decision)(weights.astype(np.float32))
+    for value, counts in zip(values.T, weights.T, strict=True):
         rows = np.arange(60).repeat(counts)
         scores = Scores(*map(torch.from_numpy, (logits[rows], labels[rows], rows)))
-        expected = compute_metrics(scores, "abcd"[:classes]).scalars[metric]
-        assert value == pytest.approx(expected, abs=1e-6)
+        expected = compute_metrics(scores, "abcd"[:classes], decision).scalars
+        np.testing.assert_allclose(value, np.array(list(expected.values()), float), atol=1e-6)
 
 
 def predictions_that_are(right):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qkzoo.analysis.figures import plain
-from qkzoo.analysis.metric_list import METRICS
+from qkzoo.analysis.metric_list import DEFAULT_METRIC, METRICS
 from qkzoo.analysis.report.style import (
     INK,
     MUTED,
@@ -36,9 +36,12 @@ def learning_curves(study: Study) -> Figure | None:
     }
     if not trained:
         return None
+    # A history of format 1 lacks the newer metrics.
+    is_noted = any(f"val_{study.metric}" in model.fits[0].history for model in study.models)
+    metric = study.metric if is_noted else DEFAULT_METRIC
     columns = {
         "train_loss": "training loss",
-        f"val_{study.metric}": f"validation {METRICS[study.metric].label}",
+        f"val_{metric}": f"validation {METRICS[metric].label}",
     }
     figure, stacks = grid(len(trained), 3.2 if len(trained) == 1 else 2.3, each=2, widest=5)
     for (title, traces), stack in zip(trained.items(), stacks, strict=True):
@@ -69,7 +72,8 @@ def roc_curves(study: Study) -> Figure | None:
     names = study.fits[0].class_names
     if np.isnan(study.models[0].scores("auc_macro")).all():
         return None
-    if len(study.models) > 1 or not 2 < len(names) <= len(PALETTE):
+    has_positive = study.fits[0].decision.positive is not None
+    if len(study.models) > 1 or has_positive or len(names) > len(PALETTE):
         return _unit_squares(study, labels, lambda model: _from_origin(_mean(mean_rocs(model))))
     figure, ((axes,),) = grid(1, 3.9)
     lines: dict[str, dict[str, Any]] = {}
@@ -84,8 +88,9 @@ def roc_curves(study: Study) -> Figure | None:
 
 def calibration(study: Study) -> Figure:
     labels = "probability given to the predicted class", "share that is right"
-    if len(names := study.fits[0].class_names) == 2:
-        labels = f"probability given to {plain(names[1], 18)}", "share that is of that class"
+    if (positive := study.fits[0].decision.positive) is not None:
+        name = plain(study.fits[0].class_names[positive], 18)
+        labels = f"probability given to {name}", "share that is of that class"
     return _unit_squares(study, labels, reliability, marker="o", markersize=3.5)
 
 
@@ -120,22 +125,26 @@ def confusion_matrices(study: Study) -> Figure:
 
 
 def mean_rocs(model: Model) -> Array:
-    """Return each class's true positive rate at RATES, as a mean over the folds that have it."""
+    """Return each class's true positive rate at RATES, as a mean over the folds that have it.
+
+    Where there is a positive class, only its curve is returned.
+    """
     tests = (fit.predictions["test"] for fit in model.fits)
     curves = np.stack([class_rocs(test.logits, test.labels, RATES) for test in tests])
-    return _mean(curves[:, 1:] if curves.shape[1] == 2 else curves)
+    positive = model.fits[0].decision.positive
+    return _mean(curves if positive is None else curves[:, [positive]])
 
 
 def reliability(model: Model) -> tuple[Array, Array]:
     """Return the mean probability, and how often it came true, in each tenth that has samples.
 
-    It is the predicted class's probability or, of two classes, the second's.
+    It is the positive class's probability or, without such a class, the most probable one's.
     """
     probabilities = np.concatenate([fit.predictions["test"].probabilities for fit in model.fits])
     labels = np.concatenate([fit.predictions["test"].labels for fit in model.fits])
     confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
-    if probabilities.shape[1] == 2:
-        confidence, right = probabilities[:, 1], labels == 1
+    if (positive := model.fits[0].decision.positive) is not None:
+        confidence, right = probabilities[:, positive], labels == positive
     bins = (confidence * 10).astype(int).clip(max=9)
     counts = np.bincount(bins)
     kept = counts >= min(10, counts.max())  # The share of a handful is noise.

@@ -85,7 +85,8 @@ def _test_sections(study: Study, families: Sequence[Family]) -> dict[str, object
         method=tables.method(study),
         models=tables.ordered(study),
         table=tables.model_sheet(study),
-        all_metrics=tables.model_sheet(study, list(METRICS), costs=False),
+        all_metrics=tables.metric_sheet(study),
+        caption=_caption(study),
         classes={model.name: tables.class_sheet(model) for model in study.subjects},
     )
 
@@ -99,8 +100,13 @@ def render_for_notebook(study: Study, families: Sequence[Family]) -> str:
         families=[(family, tables.verdict_sheet([family])) for family in families],
         method=tables.method(study),
         table=tables.model_sheet(study),
+        caption=_caption(study),
         pictures=pictures,
     )
+
+
+def _caption(study: Study) -> str:
+    return f"Each cell: {tables.scores_caption(study.fits)}. {tables.decision_caption(study.fits)}"
 
 
 def _template(name: str) -> Template:
@@ -142,10 +148,13 @@ def _test_figures(
     """Return the name, title, caption and figure of each drawing of the test scores."""
     metric, several = METRICS[study.metric].label, len(study.fits) > 1
     averaged = " Lines are means over the folds." * several
-    bars = " Bars show one standard deviation over the folds." * several
-    first, *others = names = study.fits[0].class_names
-    roc = f"For {others[0]} against {first}." if len(names) == 2 else "Each class against the rest."
-    if len(study.models) > 1 and len(names) > 2:
+    bars = " Bars show 95% intervals."
+    names, positive = study.fits[0].class_names, study.fits[0].decision.positive
+    roc = "Each class against the rest."
+    if positive is not None:
+        rest = names[1 - positive] if len(names) == 2 else "the rest"
+        roc = f"For {names[positive]} against {rest}."
+    elif len(study.models) > 1:
         roc = "Each class against the rest, averaged over the classes."
     return [
         ("roc", "ROC on test", roc + averaged, curves.roc_curves(study)),

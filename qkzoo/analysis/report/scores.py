@@ -100,7 +100,7 @@ def _rows(names: Sequence[str], label: str) -> tuple[Figure, Axes]:
 
 
 def _scatter(study: Study, positions: Mapping[Model, float], label: str) -> tuple[Figure, Axes]:
-    """Plot each model's mean and standard deviation, and each baseline's mean as a level."""
+    """Plot each model's mean and 95% interval, and each baseline's mean as a level."""
     figure = Figure(figsize=(WIDTH, 3.8), layout="constrained")
     axes, colour = figure.subplots(), colours(study)
     lines: dict[str, dict[str, Any]] = {}
@@ -109,7 +109,8 @@ def _scatter(study: Study, positions: Mapping[Model, float], label: str) -> tupl
         scores = pd.Series(model.scores(study.metric))
         line = lines[model.name] = _marker(model, colour[model], 7)
         line["marker"] = next(shapes) if model.is_control else "o"
-        spread = scores.std() if scores.count() > 1 else None
+        interval = model.intervals[study.metric]
+        spread = np.abs(np.array(interval) - scores.mean())[:, None] if interval else None
         axes.errorbar(
             position, scores.mean(), spread, elinewidth=1, zorder=4 - model.is_control, **line
         )

@@ -34,9 +34,10 @@ def rejection_curves(study: Study) -> Figure | None:
 
 
 def _passing(fit: Result) -> Array:
-    """Return the share of the first class that passes, at each of EFFICIENCIES of the second."""
-    score = log_odds(fit.predictions["test"].logits)[:, 1]
-    return background_efficiency(score, fit.predictions["test"].labels == 1, EFFICIENCIES)
+    """Return the share of the background that passes, at each of EFFICIENCIES of the signal."""
+    test, signal = fit.predictions["test"], fit.decision.positive
+    score = log_odds(test.logits)[:, signal]
+    return background_efficiency(score, test.labels == signal, EFFICIENCIES)
 
 
 def importances(study: Study) -> Figure | None:

@@ -8,7 +8,9 @@ from typing import Any
 
 from lightning.pytorch.loggers import WandbLogger
 
+from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.metrics import compute_metrics
+from qkzoo.analysis.operating_point import OperatingPoint
 from qkzoo.analysis.results import Features, Result
 from qkzoo.analysis.scores import Scores
 from qkzoo.config import Config
@@ -34,6 +36,10 @@ class Learner(ABC):
     def __init__(self, config: Config, data: KFoldDataModule) -> None:
         self.config = config
         self.data = data
+        self.positive = Decision.named(data.samples.class_names, data.positive).positive
+        self.operating_point = OperatingPoint.of_config(config)
+        if self.operating_point:
+            self.operating_point.require_samples(data.samples.labels[data.split.val], self.positive)
 
     @abstractmethod
     def fit(self, setting: Setting) -> Result:
@@ -56,6 +62,14 @@ class Learner(ABC):
     def held_out_parts(self) -> list[str]:
         return [part for part in ("val", "test") if len(getattr(self.data.split, part))]
 
+    def decide(self, scores: Mapping[str, Scores]) -> Decision:
+        """Choose the threshold, if one is wanted, from the validation part's scores alone."""
+        if self.operating_point is None:
+            return Decision(self.positive)
+        val = scores["val"].predictions()
+        self.operating_point.require_samples(val.labels, self.positive)
+        return self.operating_point.choose(val.labels, val.logits, self.positive)
+
     def result(
         self, scores: Mapping[str, Scores], importances: Sequence[float] | None, **fields: Any
     ) -> Result:
@@ -65,10 +79,11 @@ class Learner(ABC):
             importances = encoder.by_column(importances)
         names = samples.feature_names or [f"x_{k + 1}" for k in range(len(importances or ()))]
         rows = sorted([*split.val.tolist(), *split.test.tolist()]) if samples.files else []
+        decision, classes = self.decide(scores), samples.class_names
         return Result(
             self.config,
-            {part: compute_metrics(s, samples.class_names).as_dict() for part, s in scores.items()},
-            {part: each.predictions() for part, each in scores.items()},
+            {part: compute_metrics(s, classes, decision).as_dict() for part, s in scores.items()},
+            {part: each.predictions(decision) for part, each in scores.items()},
             self.data.record(),
             self.features(),
             importances=dict(zip(names, importances, strict=True)) if importances else None,

@@ -11,7 +11,7 @@ from lightning.pytorch import seed_everything
 from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.results import Features, Result, SplitMetrics
 from qkzoo.callbacks import EpochSeed, Recorder
-from qkzoo.checkpoint import Checkpoint, deserialize, read_checkpoint, serialize
+from qkzoo.checkpoint import Checkpoint, deserialize, read_checkpoint, serialize, with_threshold
 from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.errors import InputError
@@ -62,7 +62,7 @@ class NetworkLearner(Learner):
         trainer = build_trainer(
             self.config, folder, setting.title, [EpochSeed(data.seed), recorder], setting.logger
         )
-        require_batches(trainer, self.held_out_parts())
+        require_batches(trainer, ["val"] if self.operating_point else self.held_out_parts())
         resumed = self._go_on_from(setting)
         if resumed is None and is_plain(self.config, trainer, model, data):
             use_lean_loops(trainer)
@@ -78,6 +78,8 @@ class NetworkLearner(Learner):
         # The best epoch's scores are no further point of its curves.
         trainer.loggers = [each for each in trainer.loggers if each is not setting.logger]
         scores = score(trainer, model, data, self.held_out_parts())
+        if self.operating_point:  # The model still has the last epoch's threshold.
+            best = with_threshold(best, self.decide(scores).threshold)
         rated = model.importances(data)
         importances = None if rated is None else rated.tolist()
         return self.result(
@@ -89,6 +91,7 @@ class NetworkLearner(Learner):
         model = build_model(self.config["model"], self.data.input_shape, self.data.num_classes)
         model.provenance = replace(model.provenance, config=self.config)
         model.loss = build(self.config, "loss")
+        model.operating_point = self.operating_point
         return model
 
     def _inherit_encoder(self, setting: Setting) -> None:
@@ -171,4 +174,5 @@ def _score_unobserved(config: Config, model: Classifier, data: KFoldDataModule) 
     parts = [part for part in ("val", "test") if len(getattr(data.split, part))]
     scores = score(trainer, model, data, parts)
     model.metrics = None
-    return {part: compute_metrics(s, model.class_names).as_dict() for part, s in scores.items()}
+    names, decision = model.class_names, model.decision
+    return {part: compute_metrics(s, names, decision).as_dict() for part, s in scores.items()}
