@@ -42,6 +42,11 @@ class TextTable:
     rows: Sequence[Sequence[str]]
     labels: int = 1
 
+    def without_empty_columns(self) -> "TextTable":
+        kept = [k for k in range(len(self.header)) if any(row[k] != ABSENT for row in self.rows)]
+        rows = [[row[k] for k in kept] for row in self.rows]
+        return TextTable([self.header[k] for k in kept], rows, self.labels)
+
     def latex(self) -> str:
         def line(cells: Sequence[str]) -> str:
             return " & ".join(map(escape_latex, cells)) + r" \\"

@@ -65,7 +65,7 @@ def print_study(study: Study, families: Sequence[Family]) -> None:
         _show(f"{family.title}\n{summary}", _by_verdict(family))
     if families:
         print(_wrapped(method(study)), end="\n\n")
-    _show(f"On test: {scores_caption(study.fits)}", model_sheet(study))
+    _show(f"On test: {scores_caption(study.fits)}", model_sheet(study).without_empty_columns())
     if study.fits[0].decision.positive is not None:
         print(_wrapped(decision_caption(study.fits)))
     for note in study.remarks():
