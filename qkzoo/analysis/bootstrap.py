@@ -129,7 +129,7 @@ def _pooled(metric: str, odds: Array, truth: Array, positive: int | None) -> Wei
     if metric == "brier":
         errors = formulas.squared_errors(odds, truth, positive)
     else:
-        errors = formulas.losses(odds, truth)
+        errors = formulas.losses(odds, truth.argmax(0))
     return lambda weights: errors @ weights / weights.sum(0)
 
 

@@ -28,7 +28,8 @@ def class_rates(support: Array, called: Array, hits: Array) -> dict[str, Array]:
     out_of = np.array([support, called, (support + called) / 2, others, total - called])
     # Where no sample is predicted to be of a kind, the share that is right counts as 0.
     rates = np.array([hits, hits, hits, rejections, rejections]) / np.maximum(out_of, 0.5)
-    rates[:3, support == 0] = rates[3:, others == 0] = np.nan
+    if not support.all():
+        rates[:3, support == 0] = rates[3:, others == 0] = np.nan
     return dict(zip(RATES, rates, strict=True))
 
 
@@ -41,9 +42,12 @@ def from_classes(
         present: Whether each class has samples. A mean leaves out those that have none.
     """
     table = np.array(list(by_class.values()))  # (scores, classes, ...)
-    counted = np.isfinite(table) & present
-    with np.errstate(invalid="ignore"):
-        means = dict(zip(by_class, table.sum(1, where=counted) / counted.sum(1), strict=True))
+    if (counted := np.isfinite(table) & present).all():
+        averages = table.sum(1) / len(present)
+    else:
+        with np.errstate(invalid="ignore"):
+            averages = table.sum(1, where=counted) / counted.sum(1)
+    means = dict(zip(by_class, averages, strict=True))
     return {
         name: by_class[score][positive]
         if metric.of_positive and positive is not None
@@ -68,15 +72,21 @@ def matthews(support: Array, called: Array, hits: Array, positive: int | None) -
     return np.where(of_labels > 0, covariance / spread, np.nan)
 
 
-def losses(odds: Array, truth: Array) -> Array:
-    """Return each sample's cross-entropy, from (classes, N) log-odds and one-hot labels."""
-    return np.asarray(np.logaddexp(0, -odds.T[truth.T]))
+def losses(odds: Array, labels: Array) -> Array:
+    """Return each sample's cross-entropy, from (classes, N) log-odds."""
+    own = odds[labels, np.arange(len(labels))]
+    return np.asarray(np.log1p(np.exp(-np.abs(own))) - np.minimum(own, 0))
 
 
 def squared_errors(odds: Array, truth: Array, positive: int | None) -> Array:
-    """Return each sample's Brier score: of the positive class, or summed over the classes."""
+    """Return each sample's Brier score: of the positive class, or summed over the classes.
+
+    ``truth`` holds the labels one-hot, as (classes, N) like the log-odds.
+    """
     if positive is None:
-        return np.asarray(np.square(expit(odds) - truth).sum(0))
+        with np.errstate(over="ignore"):  # NumPy's exp is faster than SciPy's expit.
+            errors = 1 / (1 + np.exp(-odds)) - truth
+        return np.asarray(np.einsum("kn,kn->n", errors, errors))
     return np.asarray(np.square(expit(odds[positive]) - truth[positive]))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from qkzoo.analysis import formulas
 from qkzoo.analysis.decision import Decision
 from qkzoo.analysis.metric_list import METRICS
-from qkzoo.analysis.roc import Array, auc, auc_and_average_precision, log_odds
+from qkzoo.analysis.roc import Array, auc, class_rankings, log_odds
 
 
 def quick_metrics(labels: Array, logits: Array, decision: Decision) -> dict[str, float | None]:
@@ -19,10 +19,12 @@ def quick_metrics(labels: Array, logits: Array, decision: Decision) -> dict[str,
     odds, truth = odds_and_truth(labels, logits)
     confusion = confusion_matrix(labels, decision.predict(logits), classes)
     counts = confusion.sum(1), confusion.sum(0), confusion.diagonal()
-    # Two classes have the same AUC, and only the positive one's average precision counts.
-    sides = [positive] * 2 if classes == 2 and positive is not None else range(classes)
-    ranked = {k: auc_and_average_precision(odds[k], truth[k]) for k in set(sides)}
-    aucs, precisions = np.array([ranked[k] for k in sides]).T
+    if classes == 2 and positive is not None:
+        # Both have the same AUC, and only the positive one's average precision counts.
+        own = slice(positive, positive + 1)
+        aucs, precisions = (each.repeat(2) for each in class_rankings(odds[own], truth[own]))
+    else:
+        aucs, precisions = class_rankings(odds, truth)
     by_class = formulas.class_rates(*counts) | {"auc": aucs, "average_precision": precisions}
     confidence, came_true = formulas.confidences(odds, truth, positive)
     gaps = np.bincount(formulas.calibration_bins(confidence), came_true - confidence)
@@ -30,7 +32,7 @@ def quick_metrics(labels: Array, logits: Array, decision: Decision) -> dict[str,
         **formulas.from_classes(by_class, counts[0] > 0, positive),
         "accuracy": counts[2].sum() / count,
         "auc_micro": auc(odds, truth),
-        "loss": formulas.losses(odds, truth).sum() / count,
+        "loss": formulas.losses(odds, labels).sum() / count,
         "mcc": formulas.matthews(*counts, positive),
         "brier": formulas.squared_errors(odds, truth, positive).sum() / count,
         "calibration_error": np.abs(gaps).sum() / count,

@@ -15,17 +15,17 @@ def log_odds(logits: Array) -> Array:
     """Each class against the rest: ordered as the probabilities are, but never saturated."""
     if logits.shape[1] == 2:
         return np.subtract(logits, logits[:, ::-1], dtype=float)
-    rows, winner = np.arange(len(logits)), logits.argmax(1)
-    odds = logits.astype(float)
-    odds -= odds[rows, winner, None]
+    winner = logits.argmax(1), np.arange(len(logits))
+    odds = logits.T.astype(float, order="C")  # NumPy is slow along a short last axis.
+    odds -= odds[winner]
     # Only the winner's probability can be so near 1 that 1 - p has no digits left.
-    odds[rows, winner] = -np.inf
-    runner_up = odds.max(1, keepdims=True)
+    odds[winner] = -np.inf
+    runner_up = odds.max(0)
     losers = np.exp(odds - runner_up)
-    total = losers.sum(1, keepdims=True)
+    total = losers.sum(0)
     odds -= np.log1p((total - losers) * np.exp(runner_up))
-    odds[rows, winner] = -(runner_up + np.log(total))[:, 0]
-    return odds
+    odds[winner] = -(runner_up + np.log(total))
+    return odds.T
 
 
 def auc(score: Array, positive: Array) -> float | None:
@@ -33,26 +33,40 @@ def auc(score: Array, positive: Array) -> float | None:
 
     One sort gives it, where torchmetrics' curve would take seconds in each epoch of many classes.
     """
-    return _in_order(np.sort(score[positive]), np.sort(score[~positive]))[0]
+    positives, ordered = np.sort(score[positive]), np.sort(score, axis=None)
+    if not (pairs := len(positives) * (len(ordered) - len(positives))):
+        return None
+    return _twice_in_order(positives, ordered, ordered.searchsorted(positives)) / 2 / pairs
 
 
-def auc_and_average_precision(score: Array, positive: Array) -> tuple[float, float]:
-    """Return both from one sort. They are NaN without samples of both kinds."""
-    positives, negatives = np.sort(score[positive]), np.sort(score[~positive])
-    share, negatives_below = _in_order(positives, negatives)
-    if share is None:
-        return np.nan, np.nan
-    # The precision of a cut at each positive's score.
-    found = len(positives) - positives.searchsorted(positives)
-    precisions = found / (found + len(negatives) - negatives_below)
-    return share, float(precisions.sum()) / len(positives)
+def class_rankings(scores: Array, members: Array) -> tuple[Array, Array]:
+    """Return each class's AUC and average precision, from (classes, N) scores and labels.
+
+    They are NaN without samples of both kinds.
+    """
+    total, aucs, precisions = scores.shape[1], [], []
+    for score, ordered, own in zip(scores, np.sort(scores), members, strict=True):
+        (positives := score[own]).sort()
+        if (count := len(positives)) in (0, total):
+            aucs.append(np.nan)
+            precisions.append(np.nan)
+            continue
+        below = ordered.searchsorted(positives)
+        aucs.append(_twice_in_order(positives, ordered, below) / 2 / (count * (total - count)))
+        # The mean precision of a cut at each positive's score.
+        found = count - positives.searchsorted(positives)
+        precisions.append(found @ (1 / (total - below)) / count)
+    return np.array(aucs), np.array(precisions)
 
 
-def _in_order(positives: Array, negatives: Array) -> tuple[float | None, Array]:
-    """Return the AUC of sorted scores, and how many negatives lie below each positive."""
-    below, pairs = negatives.searchsorted(positives), len(positives) * len(negatives)
-    ordered = int((below + negatives.searchsorted(positives, "right")).sum())  # A tie counts half.
-    return ordered / 2 / pairs if pairs else None, below
+def _twice_in_order(positives: Array, ordered: Array, below: Array) -> int:
+    """Count 2 for each negative below a positive, and 1 for each tie.
+
+    Args:
+        ordered: All scores, the positives' included.
+        below: How many of those lie below each positive.
+    """
+    return int((below + ordered.searchsorted(positives, "right")).sum()) - len(positives) ** 2
 
 
 def roc(score: Array, positive: Array) -> tuple[Array, Array]:
