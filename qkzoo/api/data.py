@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qkzoo.config import Config, Recipe
+from qkzoo.config.data_paths import data_options
 from qkzoo.datamodules import KFoldDataModule, Samples
 from qkzoo.datamodules.datasets.in_memory import as_samples
 from qkzoo.errors import InputError
@@ -37,11 +38,13 @@ class GivenData:
 
 
 def given_data(X: Any, y: Any, groups: Any, data: Any, options: Config) -> GivenData:
-    """Take arrays, or a DataModule, or neither if the recipes bring their own data."""
-    if isinstance(X, KFoldDataModule) and data is None:
+    """Take arrays, a path or a DataModule, or none if the recipes bring their own data."""
+    if isinstance(X, KFoldDataModule | str | os.PathLike) and data is None:
         X, data = None, X
     if data is not None and not all(each is None for each in (X, y, groups)):
         raise InputError("give either X and y, or data, but not both")
+    if isinstance(data, str | os.PathLike):
+        return GivenData(data_options(data))
     if data is not None:
         return _of_module(data)
     if (X is None) != (y is None) or (X is None and groups is not None):
@@ -57,7 +60,7 @@ def given_data(X: Any, y: Any, groups: Any, data: Any, options: Config) -> Given
 def _of_module(data: Any) -> GivenData:
     if not isinstance(data, KFoldDataModule):
         raise InputError(
-            f"data must be one of qkzoo's DataModules, not {type(data).__name__}; "
+            f"data must be a path or one of qkzoo's DataModules, not {type(data).__name__}; "
             "give arrays as X and y"
         )
     defaults = {each.name: each.default for each in _COMMON} | {"augment": type(data.augment)()}

@@ -33,7 +33,7 @@ def cross_validate(
     y: Any = None,
     groups: Any = None,
     *,
-    data: KFoldDataModule | None = None,
+    data: KFoldDataModule | str | os.PathLike[str] | None = None,
     config: Mapping[str, Any] | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
@@ -49,7 +49,7 @@ def cross_validate(
         X: (samples, features) numbers, as an array or a DataFrame; or an array of images.
         y: Each sample's class, as text or whole numbers.
         groups: Each sample's group, such as a patient. A group never parts between splits.
-        data: A DataModule, in place of X and y. With neither, a recipe uses its own data.
+        data: A path or a DataModule, in place of X and y. With neither, a recipe uses its own.
         config: Any other options by their dotted keys, such as ``{"data.folds": 10}``.
         executor: Where to run the fits: any ``concurrent.futures.Executor``, or a Dask client.
         workers: Without one, the processes for a small model's fits. By default one a core on
@@ -74,7 +74,7 @@ def compare(
     y: Any = None,
     groups: Any = None,
     *,
-    data: KFoldDataModule | None = None,
+    data: KFoldDataModule | str | os.PathLike[str] | None = None,
     controls: bool = False,
     metric: str | None = None,
     config: Mapping[str, Any] | None = None,

@@ -2,10 +2,14 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from qkzoo.config.data_paths import data_class, data_options, is_data_path
 from qkzoo.config.documents import SUFFIXES, parse_document, read_document
 from qkzoo.config.keys import Config, flatten, short_key
 from qkzoo.config.models import is_import_path, model_options
@@ -16,7 +20,7 @@ _CLASSES = ("--model", "--data", "--optimizer", "--lr_scheduler")
 
 
 def expand(args: Sequence[str]) -> Iterator[str]:
-    """Replace a recipe's name by its file, and a sweep agent's dotted JSON by options."""
+    """Replace a recipe's name by its file, and a data path or a sweep agent's JSON by options."""
     rest = iter(args)
     for arg in rest:
         option, _, value = arg.partition("=")
@@ -25,13 +29,15 @@ def expand(args: Sequence[str]) -> Iterator[str]:
             yield arg
         elif option == "--model" and is_import_path(value):
             yield from as_options(model_options(value))
+        elif option == "--data" and is_data_path(value):
+            yield from as_options(data_options(value))
         elif is_class:
-            _refuse_contents(option, value)
+            _refuse_source_file(option, value)
             yield f"{option}={value}"
         elif not _is_inline(value):
             yield f"--config={find_config(value)}"
         elif any("." in key for key in _content(value, option)):
-            yield from as_options(_content(value, option))
+            yield from expand(as_options(_content(value, option)))
         else:
             yield f"--config={value}"
 
@@ -52,6 +58,37 @@ def in_order(args: Iterable[str]) -> list[str]:
         else:
             others.append(arg)
     return files + others
+
+
+def readable_configs(args: Iterable[str]) -> Iterator[str]:
+    """Write a config out inline if the parser could not take it as it is.
+
+    The parser knows no path in the place of ``data``, and reads files in the locale's encoding.
+    """
+    for arg in args:
+        option, _, value = arg.partition("=")
+        if option != "--config" or not (content := value and _content(value, option)):
+            yield arg
+            continue
+        if is_data_path(path := content.get("data")):
+            content["data"] = {"class_path": data_class(path), "init_args": {"path": path}}
+        elif _is_inline(value) or Path(value).read_bytes().isascii():
+            yield arg
+            continue
+        folder = Path() if _is_inline(value) else Path(value).parent
+        for key, named in content.items():  # A section's own file lies beside the config.
+            if isinstance(named, str) and named.endswith(SUFFIXES):
+                content[key] = str(folder / named)
+        text = yaml.safe_dump(content, default_flow_style=True, sort_keys=False, width=sys.maxsize)
+        yield f"--config={text}"
+
+
+def implied_data(args: Sequence[str]) -> Config:
+    """Return the class that a stated ``data.path`` calls for, for want of any other."""
+    configs = (arg.removeprefix("--config=") for arg in args if arg.startswith("--config="))
+    values = {k: v for text in configs for k, v in flatten(_content(text, "--config"))}
+    values |= take_options(args, r"data\.path")[1]
+    return {"data": {"class_path": data_class(str(values["data.path"]))}} if "data.path" in values else {}
 
 
 def as_options(values: Config) -> list[str]:
@@ -94,15 +131,8 @@ def stated_keys(args: Sequence[str]) -> tuple[set[str], set[str]]:
     return stated, after_stages
 
 
-def _refuse_contents(option: str, value: str) -> None:
+def _refuse_source_file(option: str, value: str) -> None:
     """The parser would read any file that is named in a class's place as a config."""
-    if _is_inline(value) or value.endswith(SUFFIXES):
-        return
-    if option == "--data" and ("/" in value or ("." in value and Path(value).is_file())):
-        raise InputError(
-            f"--data takes a class; give --data Table, ImageFolder or Arrays, "
-            f"and --data.path {value}"
-        )
     if value.endswith(".py"):
         raise InputError(f"{option} takes a class, not a file; give {Path(value).stem}.YourClass")
 

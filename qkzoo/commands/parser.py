@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from jsonargparse import Namespace
 
-from qkzoo.commands.arguments import as_options, expand, in_order, stated_keys, take_options
+from qkzoo.commands.arguments import as_options, expand, implied_data, in_order, readable_configs, stated_keys, take_options
 from qkzoo.config import Config, Recipe
 from qkzoo.config.parser import SECTIONS, ConfigParser
 from qkzoo.config.recipes import settle_stages
@@ -26,12 +26,14 @@ class CommandParser(ConfigParser):
 
     def read(self, args: Sequence[str], base: Config | None = None) -> tuple[Recipe, Namespace]:
         """Parse a command line on top of ``base``. Return its recipe, and everything parsed."""
-        args = in_order(expand(args))
+        args = list(readable_configs(in_order(expand(args))))
         stated, overridden = stated_keys(args)
         # The parser would replace a model's whole mapping, or the whole list of stages.
         args, entries = take_options(args, r"model\.(?!dict_kwargs)\w+\..+")
         args, of_stages = take_options(args, r"stages\..+")
         start = Recipe().config | (base or {})  # As a default, Adam would pass on its defaults.
+        if "data.path" in stated and "data" not in stated | start.keys():
+            start |= implied_data(args)
         quiet = [arg for arg in args if not arg.startswith("--print_config")]
         config, parsed = self._parse(quiet, start)
         changed = Recipe(config).changed(entries).config["model"]["init_args"] if entries else {}

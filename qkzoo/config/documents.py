@@ -8,21 +8,18 @@ import yaml
 from jsonargparse import get_loader
 
 from qkzoo.errors import InputError
+from qkzoo.files import find_encoding
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def read_document(path: Path) -> Any:
     """Read a file, and check the files that it names in the place of a section."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it so") from error
-    content = parse_document(text, str(path))
+    content = parse_document(_read_text(path), str(path))
     for value in content.values() if isinstance(content, dict) else ():
         named = path.parent / value if isinstance(value, str) and value.endswith(SUFFIXES) else path
         if named.is_file() and not named.samefile(path):
-            parse_document(named.read_text("utf-8-sig"), str(named))
+            parse_document(_read_text(named), str(named))
     return content
 
 
@@ -42,6 +39,13 @@ def parse_document(text: str, source: str) -> Any:
         return get_loader("yaml")(text)
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not YAML: {error}") from error
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(find_encoding(path) or "utf-8")
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it so") from error
 
 
 def _mappings(node: yaml.Node | None, visited: set[int]) -> Iterator[yaml.MappingNode]:

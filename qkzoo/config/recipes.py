@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from qkzoo.config.data_paths import data_class, data_options, is_data_path
 from qkzoo.config.documents import read_document
 from qkzoo.config.keys import Config, assign, flatten
 from qkzoo.config.mistakes import find_class
@@ -33,7 +34,12 @@ class Recipe:
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         """Merge in some values, nested or by their dotted keys. Each holds for every stage."""
-        flat = dict(sorted(flatten(dict(changes)), key=lambda item: item[0]))  # classes first
+        flat = dict(flatten(dict(changes)))
+        if is_data_path(flat.get("data")):
+            flat |= data_options(flat["data"])
+        elif isinstance(flat.get("data.path"), str) and "data" not in flat | self.config:
+            flat["data"] = data_class(flat["data.path"])
+        flat = dict(sorted(flat.items(), key=lambda item: item[0]))  # classes first
         of_stages = {key: flat.pop(key) for key in list(flat) if key.startswith("stages.")}
         config = deepcopy(self.config)
         for key, value in flat.items():

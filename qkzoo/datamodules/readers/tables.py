@@ -100,7 +100,8 @@ def _read_workbook(request: Request, chosen: str | None) -> Sheet:
                     f"{request.path} has no sheet {chosen!r}; its sheets are {book.sheet_names}"
                 )
             names = book.sheet_names if chosen is None else [chosen]
-            sheets = {name: _sheet_rows(book.get_sheet_by_name(name)) for name in names}
+            merges = request.path.suffix.lower() != ".ods"  # calamine cannot tell an .ods file's
+            sheets = {name: _sheet_rows(book, name, merges) for name in names}
     except CalamineError as error:
         raise _unreadable(request.path, error) from error
     rows = sheets[_choose_sheet(request, sheets)]
@@ -109,10 +110,11 @@ def _read_workbook(request: Request, chosen: str | None) -> Sheet:
     return gather(request.path, header, rows[numbers[start] - 1 :], None)
 
 
-def _sheet_rows(sheet: Any) -> list[Numbered]:
+def _sheet_rows(book: Any, name: str, merges: bool) -> list[Numbered]:
     """Return a worksheet's cells as text. One that is merged over several rows is in each."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
     rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     return list(enumerate(rows, 1))
