@@ -67,9 +67,11 @@ def readable_configs(args: Iterable[str]) -> Iterator[str]:
     """
     for arg in args:
         option, _, value = arg.partition("=")
-        if option != "--config" or not (content := value and _content(value, option)):
+        if option != "--config" or not value:
             yield arg
             continue
+        if not (content := _content(value, option)) and not _is_inline(value):
+            raise InputError(f"{value} holds no config; it needs sections such as model and data")
         if is_data_path(path := content.get("data")):
             content["data"] = {"class_path": data_class(path), "init_args": {"path": path}}
         elif _is_inline(value) or Path(value).read_bytes().isascii():

@@ -34,6 +34,6 @@ def data_class(path: str | os.PathLike[str]) -> str:
     found = Path(path).expanduser()
     if found.is_dir():
         return "qkzoo.datamodules.ImageFolder"
-    if not found.exists():
+    if not (found.suffix or found.exists()):
         raise FileNotFoundError(f"the data {path} does not exist; give a file or a folder")
     return f"qkzoo.datamodules.{'Arrays' if found.suffix.lower() in _ARRAYS else 'Table'}"

@@ -1,5 +1,6 @@
 """Reads the YAML that users write."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from qkzoo.errors import InputError
 from qkzoo.files import find_encoding
 
 SUFFIXES = (".yaml", ".yml", ".json")
+_LAYOUT = re.compile(r"^[- \xa0]*([\w.]+:[ \xa0]*)?", re.MULTILINE)  # a line, up to its value
 
 
 def read_document(path: Path) -> Any:
@@ -38,14 +40,17 @@ def parse_document(text: str, source: str) -> Any:
                 lines[name] = line
         return get_loader("yaml")(text)
     except yaml.YAMLError as error:
-        raise InputError(f"{source} is not YAML: {error}") from error
+        hint = "; indent with spaces, not tabs" * bool(re.search(r"^ *\t", text, re.MULTILINE))
+        raise InputError(f"{source} is not YAML: {error}{hint}") from error
 
 
 def _read_text(path: Path) -> str:
     try:
-        return path.read_text(find_encoding(path) or "utf-8")
+        text = path.read_text(find_encoding(path) or "utf-8")
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it so") from error
+    # Text from a web page has no-break spaces, which YAML would take for part of a name.
+    return _LAYOUT.sub(lambda found: found[0].replace("\N{NO-BREAK SPACE}", " "), text)
 
 
 def _mappings(node: yaml.Node | None, visited: set[int]) -> Iterator[yaml.MappingNode]:

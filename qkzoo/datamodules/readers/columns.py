@@ -19,7 +19,10 @@ _ID_NAME = re.compile(
     r"|[a-z]I[Dd]$"
 )
 _FEWEST_ROWS = 20  # below this, a measurement may count upwards by chance
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?")
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Z][a-z]{2,8})[-/. ]\d{4}|\d\d?/\d\d?/\d\d)"
+    r"([ T]\d.*)?"
+)
 
 
 def is_id_name(name: str) -> bool:

@@ -97,8 +97,12 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 def _numbered(request: Request, rows: Sequence[Row], places: Sequence[str]) -> tuple[Row, int]:
     width = usual_width(rows)
-    is_title = (len(row) == 1 < width and not is_number(row[0]) for row in rows)
-    start = next(k for k, skipped in enumerate(is_title) if not skipped)
+
+    def is_title(row: Row) -> bool:
+        is_lone_text = filled_width(row) == 1 < width and not is_number(row[0])
+        return is_lone_text and (len(row) < width or bool(_above_numbers(row, rows)))
+
+    start = next(k for k, row in enumerate(rows) if not is_title(row))
     cells = _above_numbers(rows[start], rows[start + 1 :])
     if cells and not any(map(is_number, cells)):
         raise InputError(

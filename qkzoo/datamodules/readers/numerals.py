@@ -29,7 +29,8 @@ _NUMBER = {  # by its decimal mark
 _IS_NUMBER = {mark: re.compile(pattern).fullmatch for mark, pattern in _NUMBER.items()}
 _GAPS_AMONG_NUMBERS = (*GAPS, ".", "None", "none", "na")
 # Such as $5, <0.1, (7), 12- or 3.5 mg. A code such as P01 begins with a letter, and is none.
-_QUANTITY = r"[-+(<>=~≤≥\p{Sc} ]*\p{Nd}[\p{Nd}.,]*\s?[\pL\p{Sc}%°/²³)-]{0,8}"
+_QUANTITY = r"[-+\x{2212}\x{FF0D}(<>=~≤≥\p{Sc} ]*\pN+([.,]\d{3})*([.,\x{FF0E}]\pN+)?\s?[\pL\p{Sc}%°/²³)-]{0,8}"
+_UNIT = r"(?P<before>\p{Sc}?) ?[^\pL\p{Sc}]*\d\s?(?P<after>[\pL\p{Sc}%°][\pL/²³]*|)"
 _FEW_VALUES = 10  # Up to so many quantities, such as doses, may well be categories.
 _MANY_WORDINGS = 20
 
@@ -69,14 +70,21 @@ class Numerals:
         return {mark for mark in _OTHER_MARK if self._proving(mark).any()}
 
     @cached_property
+    def typed_marks(self) -> set[str]:
+        """Those proven by cells with a comma, which cannot be a workbook's own numbers."""
+        return {mark for mark in self.marks if (self._proving(mark) & self._with[","]).any()}
+
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether it is meant as numbers, even if a few of its cells are words."""
         words, counts = self._written & ~self._numbers, self.text.counts
-        if not words.any() or self._truth is not None:
+        if self._truth is not None or not (words.any() or any(self._unit)):
             return True
-        quantities = words & matching(self.text.values, _QUANTITY)
+        quantities = (words | any(self._unit)) & matching(self.text.values, _QUANTITY)
         measured = quantities & matching(self.text.values, r".*\d[.,]\d.*")
         are_amounts = measured.any() or (quantities | self._numbers).sum() > _FEW_VALUES
+        if not words.any():
+            return bool(are_amounts)
         numbers = self._numbers | (quantities & are_amounts)
         others = words & ~numbers
         if counts[numbers].sum() < counts[others].sum():  # unless it is mostly "not detected"
@@ -96,13 +104,18 @@ class Numerals:
         if self._truth is not None:
             return self._truth[self.text.codes]
         if (words := self._written & ~self._numbers).any():
-            raise UnclearCell.not_a_number(*self.text.first(words))
+            row, cell = self.text.first(words)
+            if matching(pa.array([cell]), _QUANTITY)[0]:
+                cause = "which is a number with a unit or a sign that other rows lack"
+                raise UnclearCell(row, cell, cause, "write a plain number, such as -1.5")
+            raise UnclearCell.not_a_number(row, cell)
         mark = self._decimal_mark(table_marks, delimiter)
-        cells = pc.if_else(self._written, self.text.values, None)
-        if not matching(self.text.values, f"[-+0-9eE{mark}]*")[self._written].all():
+        cells = pc.if_else(self._written, self._cells, None)
+        if not matching(self._cells, f"[-+0-9eE{mark}]*")[self._written].all():
             cells = pc.replace_substring_regex(cells, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
             cells = pc.replace_substring(cells, _MINUS, "-")
-        return _as_floats(pc.replace_substring(cells, mark, "."))[self.text.codes]
+        values = _as_floats(pc.replace_substring(cells, mark, "."))
+        return (values / 100 if self._unit[1] == "%" else values)[self.text.codes]
 
     def _decimal_mark(self, table_marks: set[str], delimiter: str | None) -> str:
         plainly = "save the numbers with decimal points and no thousands separators"
@@ -110,39 +123,66 @@ class Numerals:
             rarer = min(sorted(self.marks), key=lambda m: self.text.counts[self._proving(m)].sum())
             cause = "but other rows have another decimal mark"
             raise UnclearCell(*self.text.first(self._proving(rarer)), cause, plainly)
-        # A workbook's own numbers have points, whatever is typed into its other columns.
-        marks = self.marks or (table_marks if delimiter else table_marks - {","})
-        unproven = self._fits["."] & self._fits[","]
-        if not unproven.any():
+        doubtful = self._fits["."] & self._fits[","] & (self._with["."] | self._with[","])
+        if not doubtful.any():
             return min(self.marks, default=".")
-        with_mark = {m: unproven & matching(self.text.values, f".*[{m}].*") for m in _OTHER_MARK}
-        if not (doubtful := with_mark["."] | with_mark[","]).any():
-            return min(self.marks, default=".")
-        if len(marks) == 1:
+        if len(marks := self.marks or table_marks) == 1:
             (mark,) = marks
-            doubtful = with_mark[_OTHER_MARK[mark]]
-            # Separators are believed unless thousands go without them, or decimals come in threes.
-            against = rf"{_SIGN}([0-9]{{4,}}([{mark}].*)?|[0-9]*[{mark}][0-9]{{3}})"
-            if not (doubtful.any() and matching(self.text.values, against).any()):
+            # A workbook's own numbers have points, whatever is typed into its other columns.
+            if (self.marks or delimiter or mark == ".") and self._agrees_with(mark):
                 return mark
+            doubtful &= self._with[_OTHER_MARK[mark]]
         elif not marks:
             # Semicolons are how a table is saved where the comma is the decimal mark.
             mark = "," if delimiter == ";" else "."
             # What writes 950 without decimals would not write 1.2 as 1.200.
-            padded = (doubtful & matching(self.text.values, ".*0")).any()
+            padded = (doubtful & matching(self._cells, ".*0")).any()
             is_odd = delimiter != "," and padded and (self._numbers & ~doubtful).any()
-            if not (is_odd or with_mark[_OTHER_MARK[mark]].any()):
+            if not (is_odd or (doubtful & self._with[_OTHER_MARK[mark]]).any()):
                 return mark
         cause = "which may have decimals or a thousands separator"
         remedy = plainly + ", and with commas between the cells" * (delimiter not in (",", None))
         raise UnclearCell(*self.text.first(doubtful), cause, remedy)
+
+    def _agrees_with(self, mark: str) -> bool:
+        """Whether the other mark, if it occurs, can only be setting off thousands."""
+        if not (grouped := self._with[_OTHER_MARK[mark]]).any():
+            return True
+        if matching(self._cells, rf"{_SIGN}[0-9]{{4}}.*").any():  # thousands without it
+            return False
+        # Among 1.5 and 2.25, a 1,030 may as well be a slip of the finger.
+        return bool((grouped & self._proving(mark)).any() or not self._with[mark].any())
 
     def _proving(self, mark: str) -> Mask:
         return self._fits[mark] & ~self._fits[_OTHER_MARK[mark]]
 
     @cached_property
     def _fits(self) -> dict[str, Mask]:
-        return {mark: matching(self.text.values, pattern) for mark, pattern in _NUMBER.items()}
+        return {mark: matching(self._cells, pattern) for mark, pattern in _NUMBER.items()}
+
+    @cached_property
+    def _with(self) -> dict[str, Mask]:
+        """The numbers that hold a point, and those that hold a comma."""
+        holding = {mark: np.asarray(pc.match_substring(self._cells, mark)) for mark in _OTHER_MARK}
+        return {mark: holds & self._numbers for mark, holds in holding.items()}
+
+    @cached_property
+    def _unit(self) -> tuple[str, str]:
+        """What stands before and after the number in every cell alike, as in $5 or 5 mg."""
+        written = self.text.values.filter(self._written)
+        for cells in (written[:1], written):  # The first rules out most columns.
+            found = pc.extract_regex(cells, f"^{_UNIT}$")
+            units = [part.unique().to_pylist() for part in found.flatten()]
+            if found.null_count or list(map(len, units)) != [1, 1] or units == [[""], [""]]:
+                return "", ""
+        return units[0][0], units[1][0]
+
+    @cached_property
+    def _cells(self) -> Arrow:
+        """The values without their unit."""
+        if not any(self._unit):
+            return self.text.values
+        return pc.utf8_trim(self.text.values, "".join(self._unit) + " ")
 
     @cached_property
     def _numbers(self) -> Mask:

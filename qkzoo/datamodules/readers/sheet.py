@@ -143,7 +143,9 @@ class Sheet:
         numeric = {name for name in names if self.require(name) not in declared}
         texts = {n: Numerals(c) for n in numeric if isinstance(c := columns[n], TextColumn)}
         numeric -= {name for name, text in texts.items() if infer and not text.is_numeric}
-        marks = self.decimal_marks.union(*(texts[name].marks for name in numeric & texts.keys()))
+        marks = set(self.decimal_marks)
+        for name in numeric & texts.keys():
+            marks |= texts[name].marks if self.delimiter else texts[name].typed_marks
         features: dict[str, Feature | Fault] = {}
         for name, column in columns.items():
             try:
