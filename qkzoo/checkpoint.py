@@ -45,6 +45,7 @@ class Provenance:
     threshold: float | None = None  # its log-odds at the operating point, if there is one
     frozen: list[str] | None = None  # the names of the parameters that were not trained
     encoder: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+    file_columns: list[str] | None = None  # all of a table's file, to read rows without a header
 
     @property
     def column_names(self) -> list[str] | None:

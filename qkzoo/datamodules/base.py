@@ -28,6 +28,7 @@ from qkzoo.datamodules.samples import Array, Samples, digest_of
 from qkzoo.errors import InputError
 from qkzoo.layers.preprocessing.table import TableEncoder
 
+_LISTED_CLASSES = 5  # in a summary
 _LEAST = {"batch_size": 1, "min_batches": 1, "folds": 2, "repeats": 1, "split_seed": 0}
 
 
@@ -57,7 +58,7 @@ class KFoldDataModule(LightningDataModule, ABC):
     """The share of the data held out for testing. 0 gives a final model, trained on all of it."""
     groups: str | None = None
     """A table of each sample's group, such as a patient. A group never parts between splits."""
-    group: str | None = None
+    group: str | int | None = None
     """The column that holds the group."""
     encoding: str | None = None
     """That of its CSV files, such as cp1251, unless they are UTF-8, UTF-16 or cp1252."""
@@ -105,7 +106,8 @@ class KFoldDataModule(LightningDataModule, ABC):
         samples = _renamed(self.load(), self.rename_classes or {})
         groups = samples.groups
         if self.groups is not None:
-            groups = read_groups(Path(self.groups), self.group, samples, self.encoding)
+            column = None if self.group is None else str(self.group)
+            groups = read_groups(Path(self.groups), column, samples, self.encoding)
         if groups is None and self.group is not None:
             raise InputError(f"data.group is {self.group!r}, so give its table: --data.groups")
         is_benchmark = self.published and "test" in samples.splits
@@ -157,6 +159,7 @@ class KFoldDataModule(LightningDataModule, ABC):
             "class_names": self.samples.class_names,
             "feature_names": (encoder or self.samples).feature_names,
             "encoder": None if encoder is None else encoder.state(),
+            "file_columns": self.samples.file_columns,
             "pixel_ranges": self.samples.pixel_ranges,
             "positive": self.positive,
             "data_fingerprint": self.fingerprint(),
@@ -189,6 +192,9 @@ class KFoldDataModule(LightningDataModule, ABC):
         kind = "features" if samples.inputs.ndim == 2 else "pixels"
         text = f"{source}: {len(samples.labels):,} samples of {shape} {kind}"
         text += f", in {self.num_classes} classes"
+        if self.num_classes <= _LISTED_CLASSES:
+            counts = zip(samples.class_names, np.bincount(samples.labels, minlength=self.num_classes), strict=True)
+            text += f" ({', '.join(f'{name!r}: {count:,}' for name, count in counts)})"
         if samples.groups is not None:
             text += f" and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"
         if dropped := self.dropped_copies():

@@ -36,6 +36,7 @@ class Samples:
         categories: Makes the samples a table's, which an encoder prepares for each model. For each
             column it holds None, or the categories that its inputs number from 0. NaN is a gap.
         dtypes: Each column's pandas type, if a caller's DataFrame is to be made again.
+        file_columns: All columns of a table's file, features or not, in its order.
     """
 
     inputs: Array
@@ -49,6 +50,7 @@ class Samples:
     copies: Array | None = None
     categories: list[list[str] | None] | None = None
     dtypes: list[str] | None = None
+    file_columns: list[str] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "class_names", list(map(str, self.class_names)))

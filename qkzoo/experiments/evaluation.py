@@ -9,6 +9,7 @@ from qkzoo.analysis.metrics import compute_metrics
 from qkzoo.analysis.results import DataRecord, Result
 from qkzoo.checkpoint import REBUILT, Checkpoint
 from qkzoo.config import Config, build
+from qkzoo.datamodules import Table
 from qkzoo.datamodules.batches import Batches
 from qkzoo.datamodules.encoding import for_model
 from qkzoo.datamodules.readers.inputs import read_rows
@@ -61,7 +62,8 @@ def predict(
     if id_column is None:
         inputs, names = data.read_inputs(source, model.provenance)
     else:
-        inputs, names = read_rows(source, model.provenance, id_column, data.encoding)
+        header = data.header if isinstance(data, Table) else True
+        inputs, names = read_rows(source, model.provenance, id_column, data.encoding, header)
     inputs = for_model(inputs, model.provenance)
     trainer = build_trainer(config, out.parent, "predict")
     rows = np.arange(len(inputs))

@@ -1,14 +1,20 @@
 """A user's own table: a row for each sample."""
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.encoding import table_samples
 from qkzoo.datamodules.readers.columns import labelled_rows, read_classes, read_features, read_names
+from qkzoo.datamodules.readers.inputs import Inputs, read_inputs
 from qkzoo.datamodules.readers.tables import read_table
 from qkzoo.datamodules.samples import Samples
+
+_NAMED = 8  # of all that is left out
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -42,12 +48,21 @@ class Table(KFoldDataModule):
             encoding=self.encoding,
             as_text=[target, *own_group, *categorical],
         )
-        table, _ = labelled_rows(table, target)
+        table, unlabelled = labelled_rows(table, target)
         labels, class_names = read_classes(table, target)
         chosen = None if self.features is None else list(map(str, self.features))
-        frame, _ = read_features(table, chosen, others, categorical)
+        frame, unused = read_features(table, chosen, others, categorical)
         groups = read_names(table, own_group[0]) if own_group else None
-        return table_samples(frame, labels, class_names, groups)
+        if left_out := unlabelled + unused:
+            more = f", and {len(left_out) - _NAMED:,} more" * (len(left_out) > _NAMED)
+            _log.info(f"Left out of {self.path}: {', '.join(left_out[:_NAMED])}{more}")
+        if table.encoding == "cp1252" and self.encoding is None:  # It cannot be told from other code pages.
+            _log.info(f"Reading {self.path} as cp1252; for another encoding, give --data.encoding")
+        samples = table_samples(frame, labels, class_names, groups)
+        return replace(samples, file_columns=table.header)
+
+    def read_inputs(self, path: Path, model: Provenance) -> Inputs:
+        return read_inputs(path, model, encoding=self.encoding, header=self.header)
 
     def use_features(self, model: Provenance) -> None:
         """Read the columns that a trained model takes, by name and in its order."""

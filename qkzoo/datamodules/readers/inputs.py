@@ -1,5 +1,6 @@
 """Reads new, unlabelled inputs for a trained model."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,18 @@ from qkzoo.datamodules.readers.images import (
     read_images,
 )
 from qkzoo.datamodules.readers.npz import Channels, as_inputs, open_numpy, read_unlabelled
+from qkzoo.datamodules.readers.positions import named_by_position
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError
 from qkzoo.layers.preprocessing.table import TableEncoder
 
 Inputs = tuple[Array, list[str] | None]  # raw samples, and their names if they have any
 
+_log = logging.getLogger(__name__)
+
 
 def read_inputs(
-    path: Path, model: Provenance, channels: Channels = "auto", encoding: str | None = None
+    path: Path, model: Provenance, channels: Channels = "auto", encoding: str | None = None, header: bool = True
 ) -> Inputs:
     """Read images, a NumPy file or a table. ``channels`` decides where a shape fits both ways."""
     shape = model.raw_shape
@@ -32,8 +36,8 @@ def read_inputs(
     if path.is_file() and path.suffix.lower() in (".npy", ".npz"):
         with open_numpy(path) as archive:
             return _shaped(read_unlabelled(archive), shape, channels), None
-    if model.column_names and path.suffix.lower() in tables.SUFFIXES:
-        return read_rows(path, model, encoding=encoding)
+    if model.column_names and path.is_file():
+        return read_rows(path, model, encoding=encoding, header=header)
     if len(shape) != 3:
         kinds = "a table or an .npz file" if model.column_names else "an .npz file"
         raise InputError(f"the model takes {shape[0]} features, not {path}; give {kinds}")
@@ -47,18 +51,21 @@ def read_inputs(
 
 
 def read_rows(
-    path: Path, model: Provenance, id_column: str | None = None, encoding: str | None = None
+    path: Path, model: Provenance, id_column: str | None = None, encoding: str | None = None, header: bool = True
 ) -> Inputs:
     """Read a model's features from a table, and the rows' names from a column of it."""
-    if not model.column_names or path.suffix.lower() not in tables.SUFFIXES:
+    if not model.column_names or path.suffix.lower() in (".npy", ".npz"):
         raise InputError("--id is for a table, and a model with named features; leave it out")
-    categorical = model.categorical_columns
-    table = tables.read_table(path, model.column_names, encoding=encoding, as_text=categorical)
-    names = None if id_column is None else table.text(id_column).tolist()
+    table = tables.read_table(path, model.column_names, header=header, encoding=encoding)
     trained = model.config.get("data", {}).get("init_args", {})
     others = [trained.get("target"), trained.get("group"), *trained.get("ignore", [])]
-    table.require_apart(model.column_names, [name for name in others if name])
-    frame = table.frame(model.column_names, categorical, infer=False)
+    if table.numbered:
+        columns = model.file_columns or model.column_names
+        table = named_by_position(table, columns, model.column_names, str(trained.get("target")))
+    names = None if id_column is None else table.text(id_column).tolist()
+    table.require_apart(model.column_names, [str(name) for name in others if name])
+    frame = table.frame(model.column_names, model.categorical_columns, infer=False)
+    _log.info(f"{path}: {len(frame):,} rows, {frame.isna().any(axis=1).sum():,} of them with gaps")
     encoder = TableEncoder.of(model.encoder)
     return frame.to_numpy(float) if encoder is None else encoder.raw_rows(frame), names
 
