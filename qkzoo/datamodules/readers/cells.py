@@ -2,7 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +92,7 @@ def tidy_name(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
+@lru_cache(2**12)
 def name_key(name: str) -> str:
     """Return what all spellings of a column's name share."""
     return unicodedata.normalize("NFKC", tidy_name(name)).casefold()

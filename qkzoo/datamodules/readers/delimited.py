@@ -114,7 +114,7 @@ def _read_regular(
         ),
         # Empty lines are kept at first, so that the rows count the lines.
         arrow_csv.ParseOptions(
-            delimiter=layout.delimiter, newlines_in_values=True, ignore_empty_lines=False
+            delimiter=layout.delimiter, ignore_empty_lines=False
         ),
         arrow_csv.ConvertOptions(
             column_types=types, null_values=GAPS, decimal_point=max(marks, default=".")

@@ -7,7 +7,7 @@ such a cell follows the rest of its column, or else the rest of its table.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -48,6 +48,7 @@ class UnclearCell(Exception):
         return cls(row, cell, "which is not a finite number", remedy)
 
 
+@lru_cache(2**12)
 def is_number(cell: str) -> bool:
     return any(matches(cell) for matches in _IS_NUMBER.values())
 
@@ -77,8 +78,10 @@ class Numerals:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether it is meant as numbers, even if a few of its cells are words."""
+        if not pc.any(pc.match_substring_regex(self.text.values, "[0-9\uff10-\uff19]")).as_py():
+            return self._truth is not None
         words, counts = self._written & ~self._numbers, self.text.counts
-        if self._truth is not None or not (words.any() or any(self._unit)):
+        if not (words.any() or any(self._unit)):
             return True
         quantities = (words | any(self._unit)) & matching(self.text.values, _QUANTITY)
         measured = quantities & matching(self.text.values, r".*\d[.,]\d.*")
@@ -195,8 +198,6 @@ class Numerals:
     @cached_property
     def _truth(self) -> NDArray[np.float64] | None:
         """Each value as 1 or 0, if they are all true or false."""
-        if self._numbers.any():
-            return None
         lower = pc.utf8_lower(self.text.values)
         truth = _as_floats(pc.index_in(lower, pa.array(["false", "true"], lower.type)))
         return None if np.isnan(truth[self._written]).any() else truth

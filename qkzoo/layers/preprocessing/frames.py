@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from qkzoo.errors import InputError
 
 Categories = list[list[str] | None]  # for each column, its categories; None for numbers
+_CACHED_VALUES = 2**16  # Columns become rows several times faster in blocks that fit the cache.
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
@@ -18,7 +19,7 @@ def frame_rows(frame: pd.DataFrame) -> tuple[NDArray[np.float64], Categories]:
     if frame.columns.has_duplicates:
         name = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"two columns are named {name!r}; give each a name of its own")
-    raw = np.empty(frame.shape)
+    columns = []
     categories: Categories = [None] * frame.shape[1]
     for k, (name, column) in enumerate(frame.items()):
         if column.dtype.kind in "cmM":
@@ -26,13 +27,18 @@ def frame_rows(frame: pd.DataFrame) -> tuple[NDArray[np.float64], Categories]:
                 f"the column {name!r} holds {column.dtype}; turn it into real numbers or drop it"
             )
         if pd.api.types.infer_dtype(column) in _NUMBERS:
-            raw[:, k] = column.to_numpy(float, na_value=np.nan)
+            values = column.to_numpy(float, na_value=np.nan)
         else:
-            raw[:, k], categories[k] = _numbered(column)
-        if (is_infinite := np.isinf(raw[:, k])).any():
+            values, categories[k] = _numbered(column)
+        if (is_infinite := np.isinf(values)).any():
             raise InputError(
                 f"sample {is_infinite.argmax()} has an infinite {name!r}; correct it or empty it"
             )
+        columns.append(values)
+    raw = np.empty(frame.shape)
+    step = max(256, _CACHED_VALUES // max(1, len(columns)))
+    for start in range(0, len(raw) if columns else 0, step):
+        raw[start : start + step] = np.array([each[start : start + step] for each in columns]).T
     return raw, categories
 
 
