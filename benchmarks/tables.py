@@ -37,7 +37,9 @@ def columns(case: str, rows: int) -> dict[str, np.ndarray]:
         made += [random.integers(1000, size=rows) for _ in range(5)]
         made += [random.normal(size=rows).round(3) for _ in range(5)]
         made[-1][random.random(rows) < 0.05] = np.nan
-    return {f"x{k}": each for k, each in enumerate(made)} | {"label": random.choice(WORDS[:2], rows)}
+    return {f"x{k}": each for k, each in enumerate(made)} | {
+        "label": random.choice(WORDS[:2], rows)
+    }
 
 
 def write(path: Path, case: str, rows: int) -> Path:

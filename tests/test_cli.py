@@ -106,7 +106,7 @@ def test_options_and_stages_reach_into_a_models_mappings():
         ("--data.colour red", "colour"),
         ("--model Nothing", "no class is named Nothing; choose from BackboneClassifier, CKAN"),
         ("--model mine.py", "give mine.YourClass"),
-        ("--data shapes.npz", "--data.path shapes.npz"),
+        ("--data gone/pictures", "gone/pictures does not exist"),
         ("--data Digits", "a class that takes it with --data: Arrays, ImageFolder"),
         ("--model.chanels [O1]", "did you mean --model.channels?"),
         ("--epochs 2", "did you mean --trainer.max_epochs?"),

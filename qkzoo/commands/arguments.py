@@ -72,8 +72,10 @@ def readable_configs(args: Iterable[str]) -> Iterator[str]:
             continue
         if not (content := _content(value, option)) and not _is_inline(value):
             raise InputError(f"{value} holds no config; it needs sections such as model and data")
-        if is_data_path(path := content.get("data")):
-            content["data"] = {"class_path": data_class(path), "init_args": {"path": path}}
+        if is_data_path(path := content.get("data", "")):
+            dotted = [key for key in content if str(key).startswith("data.")]
+            own = {short_key(key).removeprefix("data."): content.pop(key) for key in dotted}
+            content["data"] = {"class_path": data_class(path), "init_args": own | {"path": path}}
         elif _is_inline(value) or Path(value).read_bytes().isascii():
             yield arg
             continue
@@ -90,7 +92,11 @@ def implied_data(args: Sequence[str]) -> Config:
     configs = (arg.removeprefix("--config=") for arg in args if arg.startswith("--config="))
     values = {k: v for text in configs for k, v in flatten(_content(text, "--config"))}
     values |= take_options(args, r"data\.path")[1]
-    return {"data": {"class_path": data_class(str(values["data.path"]))}} if "data.path" in values else {}
+    return (
+        {"data": {"class_path": data_class(str(values["data.path"]))}}
+        if "data.path" in values
+        else {}
+    )
 
 
 def as_options(values: Config) -> list[str]:

@@ -7,7 +7,15 @@ from typing import Any, Self
 
 from jsonargparse import Namespace
 
-from qkzoo.commands.arguments import as_options, expand, implied_data, in_order, readable_configs, stated_keys, take_options
+from qkzoo.commands.arguments import (
+    as_options,
+    expand,
+    implied_data,
+    in_order,
+    readable_configs,
+    stated_keys,
+    take_options,
+)
 from qkzoo.config import Config, Recipe
 from qkzoo.config.parser import SECTIONS, ConfigParser
 from qkzoo.config.recipes import settle_stages

@@ -193,7 +193,11 @@ class KFoldDataModule(LightningDataModule, ABC):
         text = f"{source}: {len(samples.labels):,} samples of {shape} {kind}"
         text += f", in {self.num_classes} classes"
         if self.num_classes <= _LISTED_CLASSES:
-            counts = zip(samples.class_names, np.bincount(samples.labels, minlength=self.num_classes), strict=True)
+            counts = zip(
+                samples.class_names,
+                np.bincount(samples.labels, minlength=self.num_classes),
+                strict=True,
+            )
             text += f" ({', '.join(f'{name!r}: {count:,}' for name, count in counts)})"
         if samples.groups is not None:
             text += f" and {samples.groups.max() + 1:,} groups (of subjects, or of copies)"

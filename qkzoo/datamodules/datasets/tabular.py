@@ -56,7 +56,9 @@ class Table(KFoldDataModule):
         if left_out := unlabelled + unused:
             more = f", and {len(left_out) - _NAMED:,} more" * (len(left_out) > _NAMED)
             _log.info(f"Left out of {self.path}: {', '.join(left_out[:_NAMED])}{more}")
-        if table.encoding == "cp1252" and self.encoding is None:  # It cannot be told from other code pages.
+        if (
+            table.encoding == "cp1252" and self.encoding is None
+        ):  # It cannot be told from other code pages.
             _log.info(f"Reading {self.path} as cp1252; for another encoding, give --data.encoding")
         samples = table_samples(frame, labels, class_names, groups)
         return replace(samples, file_columns=table.header)

@@ -113,9 +113,7 @@ def _read_regular(
             encoding="utf8" if encoding in ("ascii", "utf-8", "utf-8-sig") else encoding,
         ),
         # Empty lines are kept at first, so that the rows count the lines.
-        arrow_csv.ParseOptions(
-            delimiter=layout.delimiter, ignore_empty_lines=False
-        ),
+        arrow_csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(
             column_types=types, null_values=GAPS, decimal_point=max(marks, default=".")
         ),

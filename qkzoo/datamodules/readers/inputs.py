@@ -27,7 +27,11 @@ _log = logging.getLogger(__name__)
 
 
 def read_inputs(
-    path: Path, model: Provenance, channels: Channels = "auto", encoding: str | None = None, header: bool = True
+    path: Path,
+    model: Provenance,
+    channels: Channels = "auto",
+    encoding: str | None = None,
+    header: bool = True,
 ) -> Inputs:
     """Read images, a NumPy file or a table. ``channels`` decides where a shape fits both ways."""
     shape = model.raw_shape
@@ -51,7 +55,11 @@ def read_inputs(
 
 
 def read_rows(
-    path: Path, model: Provenance, id_column: str | None = None, encoding: str | None = None, header: bool = True
+    path: Path,
+    model: Provenance,
+    id_column: str | None = None,
+    encoding: str | None = None,
+    header: bool = True,
 ) -> Inputs:
     """Read a model's features from a table, and the rows' names from a column of it."""
     if not model.column_names or path.suffix.lower() in (".npy", ".npz"):

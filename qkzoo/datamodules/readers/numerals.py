@@ -29,7 +29,10 @@ _NUMBER = {  # by its decimal mark
 _IS_NUMBER = {mark: re.compile(pattern).fullmatch for mark, pattern in _NUMBER.items()}
 _GAPS_AMONG_NUMBERS = (*GAPS, ".", "None", "none", "na")
 # Such as $5, <0.1, (7), 12- or 3.5 mg. A code such as P01 begins with a letter, and is none.
-_QUANTITY = r"[-+\x{2212}\x{FF0D}(<>=~≤≥\p{Sc} ]*\pN+([.,]\d{3})*([.,\x{FF0E}]\pN+)?\s?[\pL\p{Sc}%°/²³)-]{0,8}"
+_QUANTITY = (
+    r"[-+\x{2212}\x{FF0D}(<>=~≤≥\p{Sc} ]*"
+    r"\pN+([.,]\d{3})*([.,\x{FF0E}]\pN+)?\s?[\pL\p{Sc}%°/²³)-]{0,8}"
+)
 _UNIT = r"(?P<before>\p{Sc}?) ?[^\pL\p{Sc}]*\d\s?(?P<after>[\pL\p{Sc}%°][\pL/²³]*|)"
 _FEW_VALUES = 10  # Up to so many quantities, such as doses, may well be categories.
 _MANY_WORDINGS = 20
