@@ -30,6 +30,7 @@ from qkzoo.layers.preprocessing.table import TableEncoder
 
 _LISTED_CLASSES = 5  # in a summary
 _LEAST = {"batch_size": 1, "min_batches": 1, "folds": 2, "repeats": 1, "split_seed": 0}
+_TABLE_BATCHES = 8  # With fewer, a few hundred rows give a fit too few steps to converge.
 
 
 @dataclass(kw_only=True, eq=False)
@@ -42,8 +43,9 @@ class KFoldDataModule(LightningDataModule, ABC):
     """The data folder. By default $QKZOO_DATA, or else the user's cache folder."""
     batch_size: int = 128
     """Samples in a batch, on each device."""
-    min_batches: int = 1
-    """Shrink training batches, to no fewer than 8 samples, until an epoch has this many."""
+    min_batches: int | None = None
+    """Shrink training batches, to no fewer than 8 samples, until an epoch has this many. By
+    default 8 for a table, and otherwise 1."""
     folds: int = 5
     """The number of cross-validation folds."""
     repeats: int = 1
@@ -73,7 +75,7 @@ class KFoldDataModule(LightningDataModule, ABC):
     def __post_init__(self) -> None:
         super().__init__()
         for name, least in _LEAST.items():
-            if (value := getattr(self, name)) < least:
+            if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"data.{name} must be at least {least}, not {value}")
         for name in ("val_fraction", "test_fraction"):
             if not 0 <= (value := getattr(self, name)) < 1:
@@ -276,7 +278,8 @@ class KFoldDataModule(LightningDataModule, ABC):
 
     def train_dataloader(self) -> Batches:
         batches = self._batches(self.split.train)
-        share = -(-len(batches.rows) // (self.min_batches * batches.world_size))
+        fewest = self.min_batches or (1 if self.table_encoder is None else _TABLE_BATCHES)
+        share = -(-len(batches.rows) // (fewest * batches.world_size))
         size = min(self.batch_size, max(share, 8))
         return replace(batches, batch_size=size, shuffle=self._start_epoch)
 

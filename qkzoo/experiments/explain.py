@@ -136,9 +136,14 @@ class _Probe:
         layers = (m.layer if isinstance(m, Quanvolution) else m for m in self.received)
         return [layer for layer in dict.fromkeys(layers) if isinstance(layer, QuantumLayer)]
 
+    @property
+    def feature_names(self) -> list[str] | None:
+        encoder = self.model.table_encoder
+        return self.model.provenance.feature_names if encoder is None else encoder.names
+
     def names(self, columns: Tensor) -> Sequence[str] | None:
         """Name columns that rise with the data's features, or with their principal components."""
-        sources = [(self.inputs, self.model.provenance.feature_names)]
+        sources = [(self.inputs, self.feature_names)]
         for module, inputs in self.received.items():
             if isinstance(module, PCA):
                 sources.append((module(inputs), [f"PC {i + 1}" for i in range(len(module.axes))]))
@@ -184,7 +189,7 @@ def _parts(probe: _Probe, quick: bool) -> Named:
 def _kan(name: str, kan: KAN | KANLayer, rows: Tensor, probe: _Probe, quick: bool) -> Named:
     names, limit = probe.names(rows), 4 if quick else 36
     are_features = (
-        probe.real and names is not None and names is probe.model.provenance.feature_names
+        probe.real and names is not None and names is probe.feature_names
     )
     values = probe.in_units() if are_features else None
     if isinstance(kan, KANLayer):

@@ -127,6 +127,8 @@ def mismatch(result: Result, config: Config, data: KFoldDataModule) -> str | Non
 def difference(saved: Config, wanted: Config) -> str | None:
     """Name the first setting in which a run's saved config is not the wanted one."""
     old, new = dict(flatten(saved)), dict(flatten(wanted))
+    if old.get(key := "data.min_batches") == 1 and new.get(key) is None:
+        new[key] = 1  # as the first release wrote its default
     changed = (k for k in old | new if old.get(k) != new.get(k) and k not in _WITHOUT_EFFECT)
     return next((f"its {key} is {old.get(key)}, not {new.get(key)}" for key in changed), None)
 

@@ -85,9 +85,20 @@ def _numbered(column: pd.Series) -> tuple[NDArray[np.float64], list[str]]:
         codes, values = pd.factorize(column)
     except TypeError as error:
         raise InputError(f"the column {column.name!r} must hold numbers or text: {error}") from None
+    if values.dtype == object and {"str", "fraction"} <= set(map(_kind, values)):
+        text = next(value for value in values if isinstance(value, str))
+        raise InputError(
+            f"the column {column.name!r} mixes measurements with text, such as {text!r}; "
+            "make that NaN, or make the column a pandas category"
+        )
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values.tolist()]
     names, positions = np.unique(np.array(texts, object), return_inverse=True)
     return np.append(positions, np.nan)[codes], names.tolist()
+
+
+def _kind(value: object) -> str:
+    is_fraction = isinstance(value, float) and not value.is_integer()
+    return "fraction" if is_fraction else type(value).__name__
 
 
 def _codes(values: NDArray[Any], gap: int = -1) -> NDArray[np.int64]:

@@ -79,7 +79,8 @@ def cross_fitted_rates(
 ) -> Array:
     """Return the (rows, rates) features of the training rows, each from other rows' labels only.
 
-    The stored rates hold a training row's own label, which a model would learn to read back.
+    The stored rates hold a training row's own label, which a model would learn to read back. Rates
+    that an earlier model brings along from other data hold none, and stay.
     """
     from sklearn.model_selection import GroupKFold
 
@@ -87,11 +88,15 @@ def cross_fitted_rates(
     count = min(_INNER_FOLDS, len(np.unique(groups)))
     folds = list(GroupKFold(count, shuffle=True, random_state=0).split(raw, groups=groups))
     sources = [encoder.sources[k] for k in encoder.positions("rate")]
+    stored = dict(zip(encoder.positions("category", "rate"), encoder.lookups, strict=True))
     parts = []
     for column in dict.fromkeys(sources):
         entries, size = _entries(raw[:, column]), len(encoder.categories[column] or ())
         targets = _targets(labels, max(sources.count(column), 2))
-        parts.append(np.empty(targets.shape))
+        own = np.stack([each for k, each in stored.items() if encoder.sources[k] == column], 1)
+        parts.append(own[entries])
+        if not np.allclose(own, _rates(entries, size, targets)):
+            continue
         for others, rows in folds:
             rates = _rates(entries[others], size, targets[others])
             # A fold's overall rate is lower for each member of the class that it leaves out.
