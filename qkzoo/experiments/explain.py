@@ -188,9 +188,7 @@ def _parts(probe: _Probe, quick: bool) -> Named:
 
 def _kan(name: str, kan: KAN | KANLayer, rows: Tensor, probe: _Probe, quick: bool) -> Named:
     names, limit = probe.names(rows), 4 if quick else 36
-    are_features = (
-        probe.real and names is not None and names is probe.feature_names
-    )
+    are_features = probe.real and names is not None and names is probe.feature_names
     values = probe.in_units() if are_features else None
     if isinstance(kan, KANLayer):
         rows = rows if probe.real else across_grid(kan, _QUICK_SAMPLES)

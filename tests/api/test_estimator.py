@@ -232,7 +232,7 @@ def test_it_leaves_the_process_as_it_was(count, capfd, caplog):
         ({"gird": 3}, X, r'did you mean config\["model.grid"\]'),
         ({"random_state": -1}, X, "random_state must be a whole number"),
         ({"data": "Digits"}, X, r'leave out config\["data"\]'),
-        ({}, X.assign(b="text"), r"the columns \['b'\] of X are not numbers"),
+        ({}, X.assign(b=np.inf), "sample 0 has an infinite 'b'"),
     ],
 )
 def test_a_mistake_is_named_as_in_python_and_leaves_no_model(fitted, arguments, inputs, message):

@@ -154,7 +154,7 @@ def test_a_model_that_fails_is_left_out_with_a_warning():
         ({"workers": 0}, "`workers` must be at least 1"),
         ({"y": Y[:-1]}, "178 inputs but 177 labels"),
         ({"y": [None, *Y[1:]]}, "y is missing for sample 0"),
-        ({"X": X.assign(colour="red")}, "['colour'] of X are not numbers"),
+        ({"X": X.assign(colour=np.inf)}, "sample 0 has an infinite 'colour'"),
         ({"X": None, "y": None}, "which data?"),
     ],
 )

@@ -70,9 +70,13 @@ def test_a_run_learns_from_every_kind_of_column_and_rates_the_users_own(run, qkz
 
 
 def test_the_summary_says_what_is_encoded_and_left_out(run):
-    assert Table(path=run.parent / "people.csv", target="y").summary().endswith(
-        "; categories encoded in 'ward'; gaps filled and marked in 'age', 'ward'; "
-        "left out as constant: 'site'"
+    assert (
+        Table(path=run.parent / "people.csv", target="y")
+        .summary()
+        .endswith(
+            "; categories encoded in 'ward'; gaps filled and marked in 'age', 'ward'; "
+            "left out as constant: 'site'"
+        )
     )
 
 

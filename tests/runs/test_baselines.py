@@ -33,7 +33,6 @@ def test_a_baseline_is_fitted_on_the_training_part_alone(qkzoo):
 
     train, table = Arrays(path="data.npz").split.train, pd.read_csv("line/predictions.csv")
     reference = make_pipeline(StandardScaler(), LogisticRegression()).fit(x[train], y[train])
-    np.testing.assert_allclose(
-        table.p_1, reference.predict_proba(x[table["index"]])[:, 1], atol=1e-4
-    )
+    held = x[table["index"]].clip(x[train].min(0), x[train].max(0))
+    np.testing.assert_allclose(table.p_1, reference.predict_proba(held)[:, 1], atol=1e-4)
     assert pd.read_csv("forest/importances.csv").importance.argmax() == 0

@@ -118,7 +118,7 @@ def _scale(ordered: Array) -> Scale:
     first_quartile, median, third_quartile = ordered[[last // 4, last // 2, last - last // 4]]
     # Without the median's own rows, a column that is mostly 0 has a deviation too.
     deviations = np.sort(np.abs(ordered[ordered != median] - median))
-    typical = max(deviations[(len(deviations) - 1) // 2], (third_quartile - first_quartile) / 2)
+    typical = max(deviations[len(deviations) // 4], (third_quartile - first_quartile) / 2)
     low = ordered[ordered.searchsorted(first_quartile - _WILD * typical)]
     high = ordered[ordered.searchsorted(third_quartile + _WILD * typical, "right") - 1]
     size = high - low

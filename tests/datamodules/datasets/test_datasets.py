@@ -52,7 +52,7 @@ def test_byte_features_are_not_scaled_like_pixels():
         ({"X": IMAGES, "y": LABELS / 2}, "whole numbers"),
         ({"X": IMAGES, "y": np.ones((12, 3))}, "multi-label"),
         ({"X": IMAGES, "y": LABELS.astype(object)}, r"\.astype\(str\)"),
-        ({"X": np.where(LABELS == 2, np.nan, 1), "y": LABELS}, "sample 2 has a NaN"),
+        ({"X": np.where(LABELS == 2, np.inf, 1), "y": LABELS}, "sample 2 has an infinite"),
         ({"X": np.zeros(1001), "y": np.arange(1001)}, "the limit is 1000"),
     ],
 )

@@ -49,7 +49,10 @@ def test_a_new_file_may_hold_only_categories_that_look_like_numbers():
 
 
 def test_a_made_up_name_gives_way_to_a_column():
-    assert fit(**{"x": [1, 2, NAN], "x missing": [1, 2, 3]})[0].names[1:] == ["x missing'", "x missing"]
+    assert fit(**{"x": [1, 2, NAN], "x missing": [1, 2, 3]})[0].names[1:] == [
+        "x missing'",
+        "x missing",
+    ]
 
 
 @pytest.mark.parametrize("classes", [2, 3])
