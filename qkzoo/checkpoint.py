@@ -98,6 +98,15 @@ class Checkpoint:
     provenance: Provenance
     state_dict: dict[str, Any]
     resumable: bool  # whether it holds the optimiser and the loop's progress too
+    # In place of weights: a scikit-learn model's skops file, and how its inputs are prepared.
+    scikit_learn: dict[str, Any] | None = None
+    trust: Sequence[str] = ()  # the modules that this file may name
+
+    @property
+    def rebuilt(self) -> dict[str, Any]:
+        """The sections of its config that are built again. A scikit-learn model is only loaded."""
+        config, sections = self.provenance.config, ("data",) if self.scikit_learn else REBUILT
+        return {section: config[section] for section in sections if section in config}
 
 
 def serialize(content: dict[str, Any]) -> bytes:
@@ -129,12 +138,13 @@ def read_checkpoint(path: str | Path, trust: Sequence[str] | None = ()) -> Check
     if not Path(path).is_file():
         folder = Path(path) if Path(path).is_dir() else Path(path).parent
         near = (file for up in ("", "*/", "*/*/") for file in sorted(folder.glob(f"{up}best.ckpt")))
-        hint = next(near, "RUN/best.ckpt")
+        hint = next(near, "RUN/best.ckpt (of a scikit-learn model, only `qkzoo fit` writes one)")
         raise FileNotFoundError(f"there is no checkpoint file at {path}; try {hint}")
     checkpoint = _parse(path, path)
-    if trust is not None:
-        _check_imports(path, checkpoint.provenance.config, trust)
-    return checkpoint
+    if trust is None:
+        return checkpoint
+    _check_imports(path, checkpoint.rebuilt, trust)
+    return replace(checkpoint, trust=tuple(trust))
 
 
 def _parse(file: str | Path | io.BytesIO, path: str | Path) -> Checkpoint:
@@ -153,14 +163,15 @@ def _parse(file: str | Path | io.BytesIO, path: str | Path) -> Checkpoint:
         raise InputError(
             f"{path} has format {version}, and this qkzoo reads up to {FORMAT}; upgrade qkzoo"
         )
-    return Checkpoint(Provenance(**entry), content["state_dict"], "optimizer_states" in content)
+    weights, resumable = content["state_dict"], "optimizer_states" in content
+    return Checkpoint(Provenance(**entry), weights, resumable, content.get("scikit_learn"))
 
 
-def _check_imports(path: str | Path, config: dict[str, Any], trust: Sequence[str]) -> None:
+def _check_imports(path: str | Path, sections: dict[str, Any], trust: Sequence[str]) -> None:
     def trusted(name: str) -> bool:
         return any(f"{name}.".startswith(f"{module}.") for module in ("qkzoo", *trust))
 
-    for name in _imports([config.get(section) for section in REBUILT]):
+    for name in _imports(list(sections.values())):
         if "#" in name:
             raise InputError(
                 f"{path} names {name}, which cannot be imported, as a lambda or a closure cannot; "

@@ -79,7 +79,10 @@ def as_python(message: str) -> str:
             return f'config["{key}"]'
         return f'config={{"{key}": {_CONSTANTS.get(value, value.strip(chr(39)))}}}'
 
-    message = re.sub(r"--trust ([\w.]+)", lambda m: f"trust={json.dumps([m[1]])}", message)
+    def trusted(options: re.Match[str]) -> str:
+        return f"trust={json.dumps(options[0].split()[1::2])}"
+
+    message = re.sub(r"--trust [\w.]+( --trust [\w.]+)*", trusted, message)
     return _OPTION.sub(rewrite, message.replace("`qkzoo compare`", "qkzoo.compare"))
 
 

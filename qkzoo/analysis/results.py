@@ -106,7 +106,7 @@ class Result:
     stages: Mapping[str, "Result"] = field(default_factory=dict)
     best: bytes | None = field(default=None, repr=False)  # the best epoch's checkpoint
     last: bytes | None = field(default=None, repr=False)  # the last one's, with the optimiser
-    # A scikit-learn model has no checkpoint. This is the fitted one: it gives inputs their logits.
+    # A fitted scikit-learn model, which gives inputs their logits. A study does not save it.
     predictor: Callable[..., Array] | None = field(default=None, repr=False)
 
     @property

@@ -72,7 +72,7 @@ def plan(model: Any, options: Config, given: GivenData) -> Task:
     config = without_unused_validation(with_drawn_seed(recipe.config, None))
     if resolve(config["data"]["class_path"]) is not InMemory:
         raise InputError("an Estimator is fitted on X and y; leave out --data")
-    return TaskMaker(config, Datasets(given.arrays)).task(None)
+    return replace(TaskMaker(config, Datasets(given.arrays)).task(None), keeps_estimator=True)
 
 
 def train(task: Task) -> TrainedModel:

@@ -7,18 +7,21 @@ from qkzoo.checkpoint import read_checkpoint
 from qkzoo.errors import InputError
 from qkzoo.files import write_bytes
 from qkzoo.references import Reference, map_text
+from qkzoo.zoo.scikit import Predictor
 
 
 def save_checkpoint(trained: TrainedModel, path: Path) -> None:
     """Refuse a checkpoint that could not be read again, or that would destroy another file."""
-    if trained.result.best is None:
-        raise InputError("a scikit-learn model has no checkpoint; keep it with pickle")
-    map_text(_require_importable, trained.config["model"])
+    if (file := trained.result.best) is not None:
+        map_text(_require_importable, trained.config["model"])
+    else:
+        assert isinstance(trained.result.predictor, Predictor)
+        file = trained.result.predictor.checkpoint_file()
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file, such as model.ckpt")
     if path.exists() and not _is_replaceable(path):
         raise FileExistsError(f"{path} exists and is no checkpoint; choose another name")
-    write_bytes(path, trained.result.best)
+    write_bytes(path, file)
 
 
 def _require_importable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""scikit-learn baselines. They share the zoo's folds and metrics, and write no checkpoint."""
+"""scikit-learn baselines. They share the zoo's folds and metrics."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -89,7 +89,7 @@ def read_training(parser: CommandParser, args: Sequence[str]) -> tuple[Config, N
 
 
 def read_trained(
-    parser: CommandParser, args: Sequence[str]
+    parser: CommandParser, args: Sequence[str], needs_network: bool = True
 ) -> tuple[Checkpoint, Config, Namespace]:
     """Parse a command line on top of its checkpoint's config."""
     early = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
@@ -102,8 +102,16 @@ def read_trained(
             parser.read(args)
         raise InputError("which checkpoint? Give --ckpt_path RUN/best.ckpt")
     checkpoint = read_checkpoint(known.ckpt_path, known.trust)
+    if checkpoint.scikit_learn and needs_network:
+        raise InputError(
+            f"`{parser.prog}` is for the zoo's networks, and {known.ckpt_path} holds a "
+            "scikit-learn model; use it with `qkzoo predict`, `qkzoo test` or qkzoo.load"
+        )
+    if checkpoint.scikit_learn and any(arg.startswith("--model") for arg in args):
+        raise InputError("a fitted scikit-learn model cannot be changed; leave out --model options")
     recipe, options = parser.read(args, inherited(checkpoint))
-    return with_options(checkpoint, recipe.config), recipe.config, options
+    fitted = {"model": checkpoint.provenance.config["model"]} if checkpoint.scikit_learn else {}
+    return with_options(checkpoint, recipe.config), recipe.config | fitted, options
 
 
 def find_data(

@@ -15,7 +15,7 @@ def run(args: Sequence[str]) -> None:
 
 def score_split(split: str, parser: CommandParser, args: Sequence[str]) -> None:
     parser.add_argument("--out", help=OUT)
-    checkpoint, config, options = read_trained(parser, args)
+    checkpoint, config, options = read_trained(parser, args, needs_network=False)
     folder = choose_folder(options.out, config["model"]["class_path"])
     result = evaluate(checkpoint, config, split, folder)
     if is_first_rank():

@@ -33,7 +33,7 @@ def fit(
         return stored
     if is_final(config):
         _log.info(describe_split(task.last_stage.data))
-    task = replace(task, start=start, shows_progress=settings.fit_progress)
+    task = replace(task, start=start, shows_progress=settings.fit_progress, keeps_estimator=True)
     ((_, outcome),) = Scheduler(tracker=tracker).run([Order(task, folder)])
     if isinstance(outcome, Failure):
         outcome.throw()

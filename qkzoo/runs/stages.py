@@ -34,6 +34,7 @@ def run(task: Task, folder: Path | None = None, tracker: Tracker | None = None) 
                 start=task.start,
                 previous=previous,
                 keeps_optimizer=task.keeps_optimizer,
+                keeps_estimator=task.keeps_estimator and stage is task.last_stage,
             )
             previous = results[name] = _run_stage(name, stage, setting, task.reused.get(name))
         assert previous is not None

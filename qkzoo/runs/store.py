@@ -160,6 +160,8 @@ def _write_own_files(folder: Path, result: Result) -> None:
     for name, checkpoint in (("best.ckpt", result.best), ("last.ckpt", result.last)):
         if checkpoint is not None:
             write_bytes(folder / name, checkpoint)
+    if result.best and result.predictor:  # So a report knows that it has nothing to load.
+        write_description(folder, Description(exhibits={}))
     if result.epochs:
         write_records(folder / "history.csv", result.epochs)
     if result.importances:

@@ -32,6 +32,8 @@ class Task:
         threads: Sums round by the number of threads. None takes what the process has.
         shows_progress: Whether it may draw a progress bar.
         keeps_optimizer: Whether the result holds the last epoch's checkpoint, if no folder does.
+        keeps_estimator: Whether a scikit-learn model is to be saved. A study's are not: a forest
+            for each fold would take more time and space than the rest of the study.
     """
 
     config: Config
@@ -43,6 +45,7 @@ class Task:
     threads: int | None = None
     shows_progress: bool = False
     keeps_optimizer: bool = False
+    keeps_estimator: bool = False
 
     @property
     def last_stage(self) -> Stage:

@@ -10,6 +10,7 @@ from qkzoo.checkpoint import Checkpoint, read_checkpoint
 from qkzoo.errors import InputError, python_wording
 from qkzoo.references import resolve
 from qkzoo.zoo.classifier import Classifier
+from qkzoo.zoo.scikit import Predictor, ScikitModel
 
 
 def build_model(spec: dict[str, Any], input_shape: Sequence[int], num_classes: int) -> Classifier:
@@ -28,6 +29,8 @@ def restore(checkpoint: Checkpoint, spec: dict[str, Any] | None = None) -> Class
 
     It takes a table's rows encoded, until ``encodes`` is set.
     """
+    if checkpoint.scikit_learn:
+        return ScikitModel.of(Predictor.of(checkpoint))
     provenance = checkpoint.provenance
     spec = spec or provenance.config["model"]
     if spec.get("init_args", {}).get("pretrained"):  # The checkpoint has the weights.

@@ -199,8 +199,6 @@ def test_save_replaces_only_a_checkpoint(fitted):
     with pytest.raises(FileExistsError, match="is no checkpoint"):
         fitted.save("notes.ckpt")
     assert Path("notes.ckpt").read_text() == "mine"
-    with pytest.raises(InputError, match="keep it with pickle"):
-        Estimator("Logistic").fit(X, y).save("other.ckpt")
 
 
 @pytest.mark.filterwarnings("error")

@@ -56,6 +56,13 @@ def test_a_final_baseline_trains_on_every_sample_and_is_tested_on_new_ones_alone
     qkzoo(f"{fit} --resume")
     assert qkzoo.metrics("run") == {}
 
+    for command in ("test", "validate"):
+        assert "final model" in qkzoo.refuses(f"{command} --ckpt_path run/best.ckpt")
+    Path("copy.npz").write_bytes(Path("own.npz").read_bytes())
+    qkzoo.refuses("test --ckpt_path run/best.ckpt --data.path copy.npz")
+    qkzoo("test --ckpt_path run/best.ckpt --data.path new.npz --out new")
+    assert qkzoo.metrics("new")["test"]["samples"] == 30
+
 
 @pytest.mark.parametrize(
     "command", ["cv --model Logistic", "compare Logistic SVM", "fit --model SVM --data.fold 1"]

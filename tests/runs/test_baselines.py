@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,13 +12,12 @@ from qkzoo.datamodules import Arrays
     ("model", "accuracy"),
     [("Majority", 1 / 3), ("Logistic --model.components 2", 1), ("SVM", 1), ("Forest", 1)],
 )
-def test_baselines_share_the_zoos_folds_and_write_no_checkpoint(qkzoo, tiny, model, accuracy):
+def test_baselines_share_the_zoos_folds(qkzoo, tiny, model, accuracy):
     qkzoo(f"fit {tiny} --data.fold 1 --trainer.max_epochs 0 --out zoo")
     qkzoo(f"fit {tiny} --data.fold 1 --model {model} --out base")
     rows = [pd.read_csv(f"{out}/predictions.csv").iloc[:, :3] for out in ("zoo", "base")]
     pd.testing.assert_frame_equal(*rows)
     assert qkzoo.metrics("base")["test"]["accuracy"] == pytest.approx(accuracy)
-    assert not list(Path("base").glob("*.ckpt"))
 
 
 def test_a_baseline_is_fitted_on_the_training_part_alone(qkzoo):

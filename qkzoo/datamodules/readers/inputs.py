@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.readers import tables
@@ -62,6 +63,15 @@ def read_rows(
     header: bool = True,
 ) -> Inputs:
     """Read a model's features from a table, and the rows' names from a column of it."""
+    frame, names = read_frame(path, model, id_column, encoding, header)
+    encoder = TableEncoder.of(model.encoder)
+    return frame.to_numpy(float) if encoder is None else encoder.raw_rows(frame), names
+
+
+def read_frame(
+    path: Path, model: Provenance, id_column: str | None, encoding: str | None, header: bool
+) -> tuple[pd.DataFrame, list[str] | None]:
+    """Read a model's columns as a DataFrame, which keeps the categories that it does not know."""
     if not model.column_names or path.suffix.lower() in (".npy", ".npz"):
         raise InputError("--id is for a table, and a model with named features; leave it out")
     table = tables.read_table(path, model.column_names, header=header, encoding=encoding)
@@ -74,8 +84,7 @@ def read_rows(
     table.require_apart(model.column_names, [str(name) for name in others if name])
     frame = table.frame(model.column_names, model.categorical_columns, infer=False)
     _log.info(f"{path}: {len(frame):,} rows, {frame.isna().any(axis=1).sum():,} of them with gaps")
-    encoder = TableEncoder.of(model.encoder)
-    return frame.to_numpy(float) if encoder is None else encoder.raw_rows(frame), names
+    return frame, names
 
 
 def _shaped(values: Array, shape: tuple[int, ...], channels: Channels) -> Array:

@@ -128,12 +128,16 @@ class TableEncoder:
 
     def raw_rows(self, frame: Any) -> NDArray[Any]:
         """Return a DataFrame's raw rows. Its columns are found by name, if the encoder has any."""
-        if self.columns is not None:
-            frame = frame.rename(columns=str)
-            if lacking := [name for name in self.columns if name not in frame.columns]:
-                raise InputError(f"the data lacks the model's columns {lacking}")
-            frame = frame[self.columns]
-        return self.recoded(*frame_rows(frame))
+        return self.recoded(*frame_rows(self.own_columns(frame)))
+
+    def own_columns(self, frame: Any) -> Any:
+        """Return the encoder's columns of a DataFrame, in its order."""
+        if self.columns is None:
+            return frame
+        frame = frame.rename(columns=str)
+        if lacking := [name for name in self.columns if name not in frame.columns]:
+            raise InputError(f"the data lacks the model's columns {lacking}")
+        return frame[self.columns]
 
     def recoded(self, raw: NDArray[Any], categories: Categories) -> NDArray[Any]:
         """Renumber raw rows, which count in other lists of ``categories``, by the encoder's."""

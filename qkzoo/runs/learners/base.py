@@ -28,6 +28,7 @@ class Setting:
     previous: Result | None = None  # of the stage before
     start: Path | None = None
     keeps_optimizer: bool = False
+    keeps_estimator: bool = False
 
 
 class Learner(ABC):

@@ -1,89 +1,30 @@
 """Fits a scikit-learn model: one of qkzoo's baselines, or any other classifier."""
 
+import logging
 import math
 import time
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from lightning.pytorch import seed_everything
 
 from qkzoo.analysis.results import Features, Result
 from qkzoo.analysis.scores import Scores
 from qkzoo.baselines import Baseline, Given, Majority
+from qkzoo.checkpoint import Provenance
 from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
-from qkzoo.datamodules.batches import as_float
 from qkzoo.datamodules.samples import Array
 from qkzoo.errors import InputError, checked_by_library
-from qkzoo.layers.preprocessing.frames import Categories, as_types, rows_frame
-from qkzoo.layers.preprocessing.table import TableEncoder
 from qkzoo.references import resolve
 from qkzoo.runs.learners.base import Learner, Setting
 from qkzoo.runs.learners.pipelines import fills_gaps, wants_own_columns, with_scaling
+from qkzoo.zoo.scikit import Predictor
 
-_FLOOR = 1e-12  # A probability of 0 would make the loss infinite.
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """A scikit-learn model, with all that stands between it and a dataset's samples.
-
-    Args:
-        columns: The positions that it reads of the flattened or encoded inputs, if not all.
-        names: The features', if it takes a DataFrame.
-        priors: What to multiply each class's probability by.
-        encoder: The state of a table's ``TableEncoder``.
-        own_columns: Whether it takes a table's own columns, in place of the encoded features.
-        dtypes: The types of those columns, if they came from a caller's DataFrame.
-    """
-
-    estimator: Any
-    columns: list[int] | None
-    names: list[str] | None
-    priors: Array
-    encoder: dict[str, Any] | None = None
-    own_columns: bool = False
-    dtypes: list[str] | None = None
-
-    def features(self, inputs: Array, categories: Categories | None = None) -> Any:
-        """Prepare raw inputs. A table's count in these ``categories``, or else in the encoder's."""
-        if (encoder := TableEncoder.of(self.encoder)) is None:
-            return self.chosen(inputs)
-        categories = categories or encoder.categories
-        if self.own_columns:
-            return self._table(encoder, inputs, categories)
-        return self.chosen(encoder.transform(encoder.recoded(inputs, categories)))
-
-    def chosen(self, inputs: Array) -> Any:
-        """Return what the estimator takes of inputs that are as a batch holds them."""
-        flat = as_float(torch.from_numpy(inputs.reshape(len(inputs), -1))).numpy()
-        if self.columns is not None:
-            return flat[:, self.columns]
-        return pd.DataFrame(flat, columns=self.names) if self.names else flat
-
-    def _table(self, encoder: TableEncoder, inputs: Array, categories: Categories) -> Any:
-        names = encoder.column_names
-        frame = rows_frame(inputs, categories, names)
-        if not fills_gaps(self.estimator):
-            frame = frame.fillna(
-                {names[encoder.sources[k]]: each.fill for k, each in encoder.numbers.items()}
-            )
-        if encoder.columns is None:
-            return frame.to_numpy()
-        return as_types(frame, self.dtypes) if self.dtypes else frame
-
-    def __call__(self, inputs: Array, categories: Categories | None = None) -> Array:
-        """Return the (samples, classes) logits of the fitted model, given what ``features`` is."""
-        known = self.estimator.predict_proba(self.features(inputs, categories))
-        if not np.isfinite(known).all():
-            raise FloatingPointError("the model's probabilities are NaN; check its options")
-        probabilities = np.zeros((len(inputs), len(self.priors)))
-        probabilities[:, self.estimator.classes_] = known
-        return np.asarray(np.log(probabilities.clip(min=_FLOOR) * self.priors))
+_log = logging.getLogger(__name__)
 
 
 class EstimatorLearner(Learner):
@@ -108,6 +49,8 @@ class EstimatorLearner(Learner):
         return self._features
 
     def fit(self, setting: Setting) -> Result:
+        if setting.start is not None:
+            raise InputError("a scikit-learn model is trained from scratch; leave out --ckpt_path")
         seed_everything(self.data.seed, verbose=False)
         samples, rows, start = self.data.samples, self.data.split.train, time.perf_counter()
         estimator, encoder = _seeded(self.estimator, self.data.seed), self.data.table_encoder
@@ -121,9 +64,15 @@ class EstimatorLearner(Learner):
         # A model that takes no weights has its probabilities weighted instead, by Bayes' rule.
         priors = np.ones(self.data.num_classes) if weights is None or argument else weights
         names = (encoder or samples).feature_names if self.is_foreign else None
-        state = encoder.state() if encoder else None
         predictor = Predictor(
-            estimator, self._columns, names, priors, state, own_columns, samples.dtypes
+            estimator,
+            self._provenance(whole=setting.keeps_estimator),
+            self._columns,
+            names,
+            priors.tolist(),
+            own_columns,
+            own_columns and fills_gaps(estimator),
+            samples.dtypes,
         )
         labels = samples.labels[rows]
         if own_columns:
@@ -136,9 +85,20 @@ class EstimatorLearner(Learner):
         epoch = {"epoch": 0, "seconds": round(time.perf_counter() - start, 4)}
         # Threads would add a forest's votes in any order.
         estimator.set_params(**dict.fromkeys(_parameters_named("n_jobs", estimator)))
-        scores = {part: self._scores(predictor, part) for part in self.held_out_parts()}
+        scores = {part: score_part(predictor, self.data, part) for part in self.held_out_parts()}
         importances = None if own_columns else self._importances(estimator)
-        return self.result(scores, importances, epochs=[epoch], predictor=predictor)
+        known = replace(predictor.provenance, threshold=self.decide(scores).threshold)
+        predictor = replace(predictor, provenance=known)
+        best = _checkpoint(predictor) if setting.keeps_estimator and setting.folder else None
+        return self.result(scores, importances, epochs=[epoch], predictor=predictor, best=best)
+
+    def _provenance(self, whole: bool) -> Provenance:
+        """Only a checkpoint needs the whole of it, with a digest of every training sample."""
+        data, encoder = self.data, self.data.table_encoder
+        known = Provenance(self.config, list(data.input_shape), data.samples.class_names)
+        if whole:
+            return known.after_training_on(**data.describe())
+        return replace(known, encoder=encoder.state() if encoder else None)
 
     def _positions(self, columns: list[int] | None) -> list[int] | None:
         """Find some columns among the features, of which a table's column has none or several."""
@@ -161,18 +121,25 @@ class EstimatorLearner(Learner):
             return None
         return np.asarray((weights.double() * counts.sum() / (weights * counts).sum()).numpy())
 
-    def _scores(self, predictor: Predictor, part: str) -> Scores:
-        rows = getattr(self.data.split, part)
-        samples = self.data.samples
-        logits = torch.from_numpy(predictor(samples.inputs[rows], samples.categories))
-        labels = torch.from_numpy(samples.labels[rows]).long()
-        return Scores(logits, labels, torch.from_numpy(rows))
-
     def _importances(self, estimator: Any) -> list[float] | None:
         """A forest's, unless steps before it may have made other features."""
         last = self.estimator if self.is_foreign else estimator[-1]
         values = getattr(last, "feature_importances_", None)
         return None if values is None or self._features != Features() else values.tolist()
+
+
+def score_part(predictor: Predictor, data: KFoldDataModule, part: str) -> Scores:
+    rows, samples = getattr(data.split, part), data.samples
+    logits = torch.from_numpy(predictor(samples.inputs[rows], samples.categories))
+    return Scores(logits, torch.from_numpy(samples.labels[rows]).long(), torch.from_numpy(rows))
+
+
+def _checkpoint(predictor: Predictor) -> bytes | None:
+    try:
+        return predictor.checkpoint_file()
+    except InputError as error:  # Its scores are still wanted.
+        _log.info(f"This run has its scores but no best.ckpt, since {error}")
+        return None
 
 
 def _parameters_named(name: str, estimator: Any) -> dict[str, Any]:

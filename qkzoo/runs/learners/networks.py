@@ -97,7 +97,12 @@ class NetworkLearner(Learner):
     def _inherit_encoder(self, setting: Setting) -> None:
         """Weights fit only the features that they were trained on, so their encoder stays."""
         if paths := _starts(setting):
-            known = read_checkpoint(paths[-1], None).provenance
+            if (checkpoint := read_checkpoint(paths[-1], None)).scikit_learn:
+                raise InputError(
+                    f"{paths[-1]} holds a scikit-learn model, which has no weights to go on from; "
+                    "leave out --ckpt_path"
+                )
+            known = checkpoint.provenance
         elif setting.previous and setting.previous.best:
             known = deserialize(setting.previous.best).provenance
         else:
