@@ -79,6 +79,7 @@ class DataRecord:
     test_split: str | None = None  # "rotating", "shared" or "disjoint"; "none" for a final model
     test_groups: list[int] | None = None
     dropped_copies: int = 0  # of held-out samples, which were left out of training
+    leaks: list[str] = field(default_factory=list)  # a notice of each kind that is likely
 
     def conflicts_with(self, other: Self, same_split: bool) -> bool:
         """Whether the two show different data; or, where they should share one, another split."""

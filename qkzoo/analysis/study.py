@@ -121,7 +121,7 @@ class Study:
         copies = (
             f"Up to {dropped:,} copies of held-out samples were left out of each fit's training"
         )
-        return [*self.notes, *[copies] * bool(dropped)]
+        return [*self.fits[0].record.leaks, *self.notes, *[copies] * bool(dropped)]
 
 
 def require_one_dataset(name: str, fits: Sequence[Result]) -> None:

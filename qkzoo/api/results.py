@@ -1,5 +1,6 @@
 """What ``cross_validate`` and ``compare`` return."""
 
+import html
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -70,11 +71,18 @@ class CrossValidationResult:
             parts.append(pd.DataFrame({"fold": fit.data["fold"], **given, "split": split}))
         return pd.concat(parts, ignore_index=True)
 
+    @property
+    def notes(self) -> list[str]:
+        """Likely leaks in the data, each with the way out."""
+        return list(self._fits[0].record.leaks)
+
     def __repr__(self) -> str:
-        return str(self.summary.to_string(float_format="{:.4f}".format))
+        table = self.summary.to_string(float_format="{:.4f}".format)
+        return "\n\n".join([table, *(f"{note}." for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        return str(self.summary.to_html(float_format="{:.4f}".format))
+        table = self.summary.to_html(float_format="{:.4f}".format)
+        return "".join([table, *(f"<p>{html.escape(note)}.</p>" for note in self.notes)])
 
 
 class StudyResult:
@@ -101,7 +109,7 @@ class StudyResult:
 
     @property
     def notes(self) -> list[str]:
-        """What the study lacks, such as a model that failed, and why."""
+        """Likely leaks in the data; and what the study lacks, such as a model that failed."""
         return self._study.remarks()
 
     @python_wording()

@@ -91,6 +91,7 @@ class KFoldDataModule(LightningDataModule, ABC):
                 "set --data.folds for more"
             )
         self.seed = 0  # of the shuffling and the augmentation; a run sets it
+        self.leaks: list[str] = []  # notices of likely ones; a run looks for them
         self._random = np.random.default_rng(0)
         self.pixel_ranges: dict[str, list[float]] | None = None  # a trained model's, to read by
 
@@ -185,6 +186,7 @@ class KFoldDataModule(LightningDataModule, ABC):
             test_split=self.test_design,
             test_groups=None if groups is None else groups[self.split.test].tolist(),
             dropped_copies=self.dropped_copies(),
+            leaks=self.leaks,
         )
 
     def summary(self) -> str:

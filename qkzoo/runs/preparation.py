@@ -13,6 +13,7 @@ from qkzoo.analysis.results import Result
 from qkzoo.callbacks.seeding import derive_seed
 from qkzoo.config import Config, build, stage_configs, with_fold
 from qkzoo.datamodules import InMemory, KFoldDataModule, Samples
+from qkzoo.datamodules.leak_notices import leak_notices
 from qkzoo.errors import InputError
 from qkzoo.runs import store
 from qkzoo.runs.claims import mismatch
@@ -34,6 +35,7 @@ class Datasets:
     def __init__(self, arrays: Samples | None = None) -> None:
         self._arrays = arrays
         self._samples: dict[str, Samples] = {}
+        self._leaks: dict[str, list[str]] = {}
         self._modules: dict[str, KFoldDataModule] = {}
 
     def load(self, config: Config, check: bool = True) -> KFoldDataModule:
@@ -65,7 +67,10 @@ class Datasets:
                 reader.given = self._arrays
             self._samples[key] = reader.samples
             _log.info(reader.summary())
-        data.samples = self._samples[key]
+            self._leaks[key] = leak_notices(reader)
+            for notice in self._leaks[key]:
+                _log.info(notice)
+        data.samples, data.leaks = self._samples[key], self._leaks[key]
         return data
 
 
