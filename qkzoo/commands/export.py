@@ -65,8 +65,11 @@ def run(args: Sequence[str]) -> None:
         given, _ = build(config, "data").read_inputs(path, model.provenance)
         inputs, source = _spread(given, np.arange(len(given)), count), f"inputs of {path}"
     elif data:
-        inputs = _spread(raw, data.split.val, count)
-        labels, source = _spread(data.samples.labels, data.split.val, count), "validation samples"
+        if len(rows := data.split.val):
+            labels, source = _spread(data.samples.labels, rows, count), "validation samples"
+        else:  # A final model may have none, and its accuracy on these would say nothing.
+            rows, source = data.split.train, "training samples"
+        inputs = _spread(raw, rows, count)
     if options.int8:
         if not data:
             raise InputError("--int8 is calibrated on training data; leave out --without_data")

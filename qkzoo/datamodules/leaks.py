@@ -149,7 +149,7 @@ def _sample_of_each_class(labels: Array, random: np.random.RandomState) -> Array
         return rows
     counts = np.bincount(labels)
     shares = np.maximum(_MOST_ROWS / len(rows), _MOST_ROWS / 10 / len(counts) / counts.clip(1))
-    return rows[random.random_sample(len(rows)) < shares[labels[rows]]]
+    return np.asarray(rows[random.random_sample(len(rows)) < shares[labels[rows]]])
 
 
 def _clock(table: Array, names: Sequence[str]) -> str | None:

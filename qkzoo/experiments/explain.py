@@ -65,7 +65,7 @@ def explain(
         model.encodes = False
         if data is not None:
             (data := copy(data)).use_encoder(model.provenance)
-        validation = None if data is None else _Validation(model, data)
+        validation = _Validation(model, data) if data and len(data.split.val) else None
         probe = _Probe.run(model, validation)
         exhibits = list(_parts(probe, quick))
         if validation is not None:

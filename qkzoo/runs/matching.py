@@ -51,9 +51,10 @@ def match_data(
     elif not (can_split and is_training_data(data, known)):
         same_order = can_split and data.fingerprint(inputs=False) == known.split_fingerprint
         _choose_part(data, known, part, changed, whole, same_order)
-    if data.test_fraction == 0:
+    if data.test_fraction > 0:
+        data.split.require(part)
+    elif whole:  # A final model can be drawn and exported without the part, but not scored.
         _require_held_out(data, part)
-    data.split.require(part)
     data.use_classes(model.class_names)
 
 

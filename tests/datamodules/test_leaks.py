@@ -91,7 +91,7 @@ def test_a_run_and_its_report_give_a_way_out_that_works(qkzoo, capsys, random):
     y = random.integers(0, 2, 100)
     table = noise(random, 100).assign(**{"<b>it's": y, "label": y})
     table.to_csv("t.csv", index=False)
-    line = "fit --model Majority --data Table --data.path t.csv --data.target label".split()
+    line = ["fit", "--model=Majority", "--data=t.csv", "--data.target=label"]
     assert main([*line, "--data.ignore", "[a]", "--out", "run"]) == 0
     (notice,) = [each for each in capsys.readouterr().err.splitlines() if "Possible leak" in each]
     page = Path("run/report.html").read_text("utf-8")

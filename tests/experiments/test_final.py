@@ -71,3 +71,11 @@ def test_folds_refuse_to_go_without_a_test_part(qkzoo, shapes, command):
     line = f"{command} --data Arrays --data.path {shapes} {FINAL} --out run"
     assert "one final model" in qkzoo.refuses(line)
     assert not Path("run").exists()
+
+
+def test_a_network_without_validation_can_still_be_exported(qkzoo):
+    write_arrays("own.npz", 0, train=40, test=20)
+    data = f"--data Arrays --data.path own.npz {FINAL} --data.val_fraction 0"
+    model = "--model QCNN --model.components 2 --model.layers 1"
+    qkzoo(f"fit {model} {data} --trainer.max_epochs 1 --out run")
+    assert "training samples" in qkzoo("export --ckpt_path run/best.ckpt --out model.qasm")

@@ -139,3 +139,19 @@ def test_commands_that_cannot_serve_it_say_so(qkzoo):
         *(f"fit --model KANClassifier {TABLE}", f"fit --model Logistic {TABLE}"),
     ):
         assert "scikit-learn model" in qkzoo.refuses(f"{line} --ckpt_path run/best.ckpt")
+
+
+def test_a_final_models_operating_point_is_chosen_on_validation_and_saved(qkzoo):
+    point = "--data.positive ill --operating_point sensitivity=1 --data.val_fraction 0.4"
+    qkzoo(f"fit --model Logistic {TABLE} {point} --data.test_fraction 0 --out run")
+    scores = qkzoo.metrics("run")["val"]
+    threshold = scores["decision"]["threshold"]
+    assert scores["sensitivity"] == 1
+    assert threshold < 0.45
+
+    qkzoo("predict --ckpt_path run/best.ckpt --input old.csv")
+    predicted = pd.read_csv("predictions.csv")
+    clear = predicted[(predicted.p_ill - threshold).abs() > 1e-6]
+    assert ((clear.prediction == "ill") == (clear.p_ill > threshold)).all()
+    qkzoo("validate --ckpt_path run/best.ckpt --out again")
+    assert qkzoo.metrics("again")["val"] == scores

@@ -73,7 +73,12 @@ def _render_page(study: Study, families: Sequence[Family]) -> tuple[str, list[Pi
 
 
 def _final_sections(study: Study) -> dict[str, object]:
-    return {"final_note": final_note(study.fits[0]), "validation": validation_sheet(study.fits[0])}
+    fit = study.fits[0]
+    return {
+        "final_note": final_note(fit),
+        "validation": validation_sheet(fit),
+        "decision": tables.decision_caption([fit]) if fit.validated else "",
+    }
 
 
 def _test_sections(study: Study, families: Sequence[Family]) -> dict[str, object]:
