@@ -1,6 +1,6 @@
 """Times `Table` against pandas.read_csv on clean CSV files, and measures their peak memory.
 
-    python benchmarks/tables.py [--rows 200000] [--cpu]
+    python benchmarks/read_csv.py [--rows 200000] [--cpu]
 
 `Table.load` goes from the file to its samples. Memory is the most that a fresh process grows by
 during one call, after its imports, and is read from Linux's /proc.
