@@ -27,6 +27,7 @@ from qkzoo.datamodules.readers.numerals import Numerals, UnclearCell
 from qkzoo.errors import InputError
 
 Feature: TypeAlias = NDArray[np.float64] | pd.Categorical  # with NaN for a gap
+_MOST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -211,8 +212,8 @@ class Sheet:
 
 
 def _finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
-        row = int(huge.argmax())
+    if np.fmax.reduce(values, initial=0) > _MOST or np.fmin.reduce(values, initial=0) < -_MOST:
+        row = int(np.argmax(np.abs(values) > _MOST))
         raise UnclearCell.not_a_number(row, str(values[row]))
     return values
 
