@@ -20,6 +20,7 @@ from qkzoo.datamodules.readers.cells import GAPS, Arrow, Mask, TextColumn, match
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"  # between thousands
 _MINUS = "\N{MINUS SIGN}"
+_WIDE = "\uff0b-\uff19"  # the full-width digits, signs and marks of East Asian keyboards
 _SIGN = f"[-+{_MINUS}]?"
 _NUMBER = {  # by its decimal mark
     mark: rf"{_SIGN}(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}{_SPACES}][0-9]{{3}})+)"
@@ -30,8 +31,8 @@ _IS_NUMBER = {mark: re.compile(pattern).fullmatch for mark, pattern in _NUMBER.i
 _GAPS_AMONG_NUMBERS = (*GAPS, ".", "None", "none", "na")
 # Such as $5, <0.1, (7), 12- or 3.5 mg. A code such as P01 begins with a letter, and is none.
 _QUANTITY = (
-    r"[-+\x{2212}\x{FF0D}(<>=~≤≥\p{Sc} ]*"
-    r"\pN+([.,]\d{3})*([.,\x{FF0E}]\pN+)?\s?[\pL\p{Sc}%°/²³)-]{0,8}"
+    r"[-+\x{2212}(<>=~≤≥\p{Sc} ]*"
+    r"\pN+([.,]\d{3})*([.,]\pN+)?\s?[\pL\p{Sc}%°/²³)-]{0,8}"
 )
 _UNIT = r"(?P<before>\p{Sc}?) ?[^\pL\p{Sc}]*\d\s?(?P<after>[\pL\p{Sc}%°][\pL/²³]*|)"
 _FEW_VALUES = 10  # Up to so many quantities, such as doses, may well be categories.
@@ -81,7 +82,7 @@ class Numerals:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether it is meant as numbers, even if a few of its cells are words."""
-        if not pc.any(pc.match_substring_regex(self.text.values, "[0-9\uff10-\uff19]")).as_py():
+        if not pc.any(pc.match_substring_regex(self.text.values, f"[0-9{_WIDE}]")).as_py():
             return self._truth is not None
         words, counts = self._written & ~self._numbers, self.text.counts
         if not (words.any() or any(self._unit)):
@@ -185,10 +186,11 @@ class Numerals:
 
     @cached_property
     def _cells(self) -> Arrow:
-        """The values without their unit."""
-        if not any(self._unit):
-            return self.text.values
-        return pc.utf8_trim(self.text.values, "".join(self._unit) + " ")
+        """The values in ordinary digits, and without their unit."""
+        cells = self.text.values
+        if (is_wide := matching(cells, f"[{_WIDE}]+")).any():
+            cells = pc.if_else(is_wide, pc.utf8_normalize(cells, "NFKC"), cells)
+        return pc.utf8_trim(cells, "".join(self._unit) + " ") if any(self._unit) else cells
 
     @cached_property
     def _numbers(self) -> Mask:
