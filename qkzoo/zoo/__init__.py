@@ -9,7 +9,7 @@ from qkzoo.zoo.fqkan import FQKAN
 from qkzoo.zoo.hnn import HNNQCn
 from qkzoo.zoo.hqkan import HQKAN
 from qkzoo.zoo.kan import KANClassifier
-from qkzoo.zoo.kan_steps import Prune, Symbolic, ToCircuit
+from qkzoo.zoo.kan_steps import Prune, Shorten, Symbolic, ToCircuit
 from qkzoo.zoo.loading import load
 from qkzoo.zoo.loss import Loss
 from qkzoo.zoo.qcnn import QCNN
@@ -30,6 +30,7 @@ __all__ = [
     "KANClassifier",
     "Loss",
     "Prune",
+    "Shorten",
     "Symbolic",
     "ToCircuit",
     "load",

@@ -3,14 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+import torch
 from torch import Tensor
 
 from qkzoo.errors import InputError
 from qkzoo.kan import KAN
-from qkzoo.kan.checks import number_between
+from qkzoo.kan.checks import number_between, whole_number
+from qkzoo.kan.functions import check_function
+from qkzoo.kan.symbolic.selection import select_terms
 from qkzoo.layers.preprocessing.squash import even_sample
 from qkzoo.layers.qkan.circuits import Tree
 from qkzoo.layers.qkan.graph import Graph
@@ -20,11 +23,12 @@ from qkzoo.zoo.kan import KANClassifier
 from qkzoo.zoo.loading import load_weights
 from qkzoo.zoo.qkan import QKAN
 from qkzoo.zoo.steps import Step
-from qkzoo.zoo.validation_guard import TOLERANCE, StageData, ValidationGuard
+from qkzoo.zoo.validation_guard import TOLERANCE, StageData, ValidationGuard, training_sample
 
 Kind = TypeVar("Kind", bound=Classifier)
 _STRENGTHS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 _TREE_ATTEMPTS = 3
+_SELECTION_SAMPLES = 20_000
 
 
 class Conversion(Step, ABC):
@@ -148,6 +152,52 @@ class Symbolic(_Simplification):
             )
             for fit in kan.fit_symbolic(x, self.functions, min_r2, self.simplicity)
         ]
+
+
+@dataclass(frozen=True)
+class Shorten(Conversion):
+    """Turns a KAN without hidden levels into a sum of a few terms, each of one feature.
+
+    Terms are chosen stepwise, by the likelihood of the training part.
+
+    Args:
+        terms: The most terms, beside a constant; with more than two classes, for each class.
+        functions: What a term may apply to its feature, from ``qkzoo.kan.FUNCTIONS``. The feature
+            as it is can always be chosen.
+        price: The log-likelihood that each number of a term has to add. Akaike's information
+            criterion asks for 1; a higher price gives fewer and plainer terms.
+    """
+
+    terms: int = 6
+    functions: list[str] = field(default_factory=lambda: ["x^2", "tanh", "gaussian"])
+    price: float = 2.0
+
+    def __post_init__(self) -> None:
+        whole_number("terms", self.terms, 1)
+        number_between("price", self.price)
+        for name in self.functions:
+            check_function(name)
+
+    def convert(self, previous: Classifier, model: Classifier, data: StageData) -> list[EdgeReport]:
+        model = self._require(model, KANClassifier, "in its stage")
+        load_weights(model, previous.state_dict())
+        if not model.splines:
+            return []
+        if len(model.kan.layers) > 1:
+            raise InputError(
+                "the step Shorten needs a KAN without hidden levels; set --model.hidden '[]'"
+            )
+        model.prepare(data)
+        inputs, labels = training_sample(data, model.input_shape)
+        generator = torch.Generator().manual_seed(0)  # Every rank must come to the same model.
+        rows = torch.randperm(len(labels), generator=generator)[:_SELECTION_SAMPLES]
+        x, labels = model.features(inputs[rows]), labels[rows]
+        by_class = model.class_weights
+        weights = torch.ones(len(rows)) if by_class is None else by_class[labels]
+        select_terms(
+            model.kan, x, labels, weights / weights.mean(), self.terms, self.functions, self.price
+        )
+        return []
 
 
 @dataclass(frozen=True)

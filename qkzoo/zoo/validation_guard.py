@@ -24,6 +24,13 @@ class StageData(TrainingData, Protocol):
     ) -> Iterator[tuple[Tensor, Tensor]]: ...
 
 
+def training_sample(data: StageData, input_shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """Return the inputs and labels of as much of the training part as fits memory."""
+    batches = data.labelled_batches("train")
+    rows = even_sample(torch.column_stack([x.flatten(1), y]) for x, y in batches)
+    return rows[:, :-1].unflatten(1, input_shape), rows[:, -1].long()
+
+
 class ValidationGuard:
     """Holds models to the balanced accuracy and the AUC of ``original``, less ``tolerance``."""
 
@@ -38,12 +45,10 @@ class ValidationGuard:
 
     def refit(self, model: Classifier) -> None:
         """Train briefly on the training part, so that what remains makes up for what was cut."""
-        batches = self.data.labelled_batches("train")
-        rows = even_sample(torch.column_stack([x.flatten(1), y]) for x, y in batches)
-        inputs, labels = rows[:, :-1].unflatten(1, model.input_shape), rows[:, -1].long()
+        inputs, labels = training_sample(self.data, model.input_shape)
         optimizer = torch.optim.Adam(model.parameters(), _REFIT_RATE)
         generator = torch.Generator().manual_seed(0)  # Every rank must come to the same model.
-        for batch in torch.randint(len(rows), (_REFIT_STEPS, _BATCH), generator=generator):
+        for batch in torch.randint(len(labels), (_REFIT_STEPS, _BATCH), generator=generator):
             model.objective(inputs[batch], labels[batch]).backward()
             optimizer.step()
             optimizer.zero_grad()

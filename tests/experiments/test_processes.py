@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 QKZOO = [sys.executable, "-m", "qkzoo"]
 TWO_RANKS = "--trainer.accelerator cpu --trainer.devices 2 --trainer.strategy ddp"
@@ -51,9 +52,12 @@ def test_every_model_trains_under_torchrun_and_scores_as_on_one_device(qkzoo, sh
     from qkzoo.commands.parser import CommandParser
     from qkzoo.configs import recipes
 
+    load_iris(as_frame=True).frame.to_csv("iris.csv", index=False)
+    own_data = {"table/formula": "--data.path iris.csv --data.target target"}
     families = {}  # one recipe for each model class and kind of step
     for recipe in recipes():
-        config = CommandParser.create().read(["--config", recipe])[0].config
+        args = ["--config", recipe, *own_data.get(recipe, "").split()]
+        config = CommandParser.create().read(args)[0].config
         steps = tuple(stage.get("step") for stage in config["stages"] or [])
         if "baselines" not in config["model"]["class_path"]:
             families.setdefault((config["model"]["class_path"], steps), recipe)
@@ -62,7 +66,10 @@ def test_every_model_trains_under_torchrun_and_scores_as_on_one_device(qkzoo, sh
     outside = f"--data Arrays --data.path {shapes} --data.folds 2 --data.fold 0"
     torchrun(
         [
-            *(f"fit --config {recipe} {short} --out {run}" for recipe, run in runs.items()),
+            *(
+                f"fit --config {recipe} {own_data.get(recipe, '')} {short} --out {run}"
+                for recipe, run in runs.items()
+            ),
             f"fit --config digits/baseline {outside} {short} --out odd",
             f"compare digits/baseline Logistic --data.folds 2 --data.repeats 1 {short} --out study",
             "test --ckpt_path odd/best.ckpt --out test-2",

@@ -54,7 +54,7 @@ def fit_symbolic(
         if not chosen.any():
             continue
         ordered = inputs.double().sort(0).values
-        parts = [_fit_edges(layer, ordered, ends, names) for ends in chosen.nonzero().split(_CHUNK)]
+        parts = [fit_edges(layer, ordered, ends, names) for ends in chosen.nonzero().split(_CHUNK)]
         affine, r2 = (torch.cat(tensors, 1) for tensors in zip(*parts, strict=True))
         # pykan's trade: each step of complexity has to buy so many bits of residual.
         cost = simplicity * complexity + (1 - simplicity) * torch.log2(1 + 1e-5 - r2)
@@ -84,7 +84,7 @@ def _chosen(kan: Structure, edges: Iterable[tuple[int, int, int]] | None) -> lis
     return chosen
 
 
-def _fit_edges(layer: KANLayer, x: Tensor, ends: Tensor, names: list[str]) -> tuple[Tensor, Tensor]:
+def fit_edges(layer: KANLayer, x: Tensor, ends: Tensor, names: list[str]) -> tuple[Tensor, Tensor]:
     """Return each function's a, b, c and d, (functions, edges, 4), and its R^2, on sorted x."""
 
     def curves_at(ranks: Tensor) -> Tensor:
