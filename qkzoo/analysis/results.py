@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from qkzoo.analysis.decision import Decision
+from qkzoo.analysis.formula.printed import PrintedFormula
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.roc import Array
 from qkzoo.files import Named
@@ -103,6 +104,7 @@ class Result:
     importances: Mapping[str, float] | None = None  # by feature
     files: Mapping[int, str] | None = None  # of the samples that were scored, by their rows
     start: Mapping[str, Any] | None = None  # a stage's "scores" before training, and its "edges"
+    formula: PrintedFormula | None = None  # of a KAN with symbolic edges
     rescored: Mapping[str, SplitMetrics] = field(default_factory=dict)
     stages: Mapping[str, "Result"] = field(default_factory=dict)
     best: bytes | None = field(default=None, repr=False)  # the best epoch's checkpoint

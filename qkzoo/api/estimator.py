@@ -47,6 +47,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         feature_names_in_: The columns' names, if X was a DataFrame.
         module_: The trained torch model, in eval mode; None for a scikit-learn model.
         threshold_: The positive class's probability at the operating point, or None without one.
+        formula_: The printed formula of a KAN with symbolic edges; else None.
         history_: A DataFrame with a row for each epoch of each stage.
         config_: The whole config that was trained, with its defaults and its seed.
     """
@@ -110,6 +111,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._output_of_class = samples.labels[first_rows]
         self.classes_ = classes
         self.module_ = self._trained.module
+        self.formula_ = self._trained.result.formula
         self.history_ = self._trained.result.history
         self.config_ = task.config
         self.threshold_ = self._trained.result.decision.probability

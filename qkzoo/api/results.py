@@ -12,6 +12,7 @@ import pandas as pd
 
 from qkzoo.analysis import tables
 from qkzoo.analysis.comparison import compare
+from qkzoo.analysis.formula_summary import FormulaSummary, formulas_of
 from qkzoo.analysis.intervals import score_intervals
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.results import Result, prediction_columns
@@ -76,6 +77,11 @@ class CrossValidationResult:
         """Likely leaks in the data, each with the way out."""
         return list(self._fits[0].record.leaks)
 
+    @property
+    def formula(self) -> FormulaSummary | None:
+        """The folds' formulas, their scores and their features; None for a model without any."""
+        return FormulaSummary.of(self._fits)
+
     def __repr__(self) -> str:
         table = self.summary.to_string(float_format="{:.4f}".format)
         return "\n\n".join([table, *(f"{note}." for note in self.notes)])
@@ -106,6 +112,11 @@ class StudyResult:
     def verdicts(self) -> pd.DataFrame:
         """A row for each comparison, as in ``comparisons.csv``."""
         return tables.verdict_table(self._study, self._families)
+
+    @property
+    def formulas(self) -> dict[str, FormulaSummary]:
+        """The formulas of each model that has some, by its name."""
+        return formulas_of(self._study)
 
     @property
     def notes(self) -> list[str]:

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 
 from qkzoo.analysis.comparison import UNTRAINED, Family
 from qkzoo.analysis.final import final_note
+from qkzoo.analysis.formula_summary import FormulaSummary, formulas_of
 from qkzoo.analysis.intervals import score_intervals
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.results import Result, summarize
@@ -22,6 +23,8 @@ from qkzoo.analysis.tables import (
     model_sheet,
     scores_caption,
 )
+
+_FORMULA_LINES, _FORMULA_WIDTH = 80, 300  # the most that a terminal is shown
 
 
 def print_results(fits: Sequence[Result], folder: Path) -> None:
@@ -46,7 +49,7 @@ def print_results(fits: Sequence[Result], folder: Path) -> None:
         lacking = (name for fit in fits for name in fit.metrics[split]["missing_classes"])
         if missing := sorted(set(lacking)):
             print(f"Left out of the averages where {split} has no sample: {', '.join(missing)}")
-    print(f"Results are in {folder}")
+    _print_ending(fits, folder)
 
 
 def print_fit(fit: Result, folder: Path) -> None:
@@ -56,7 +59,7 @@ def print_fit(fit: Result, folder: Path) -> None:
     if fit.metrics:
         print_results([fit], folder)
     else:
-        print(f"Results are in {folder}")
+        _print_ending([fit], folder)
 
 
 def print_study(study: Study, families: Sequence[Family]) -> None:
@@ -68,8 +71,28 @@ def print_study(study: Study, families: Sequence[Family]) -> None:
     _show(f"On test: {scores_caption(study.fits)}", model_sheet(study).without_empty_columns())
     if study.fits[0].decision.positive is not None:
         print(_wrapped(decision_caption(study.fits)))
+    for name, formulas in formulas_of(study).items():
+        _print_formula(f"Formula of {name}", formulas)
     for note in study.remarks():
         print(f"{note}.")
+
+
+def _print_ending(fits: Sequence[Result], folder: Path) -> None:
+    if summary := FormulaSummary.of(fits):
+        _print_formula("Formula", summary)
+    print(f"Results are in {folder}")
+
+
+def _print_formula(title: str, summary: FormulaSummary) -> None:
+    lines = summary.shown.text.split("\n")
+    shown = [
+        line if len(line) <= _FORMULA_WIDTH else f"{line[:_FORMULA_WIDTH]} ..."
+        for line in lines[:_FORMULA_LINES]
+    ]
+    rest = ["... formula.txt has the whole of it."] * (shown != lines)
+    print("", title, _wrapped(summary.caption()), "", *shown, *rest, "", sep="\n")
+    for name, sheet in summary.sheets().items():
+        _show(name, sheet)
 
 
 def _by_verdict(family: Family) -> TextTable:

@@ -16,6 +16,7 @@ from qkzoo.config import Config
 from qkzoo.files import write_json
 from qkzoo.runs import store
 from qkzoo.runs.claims import is_first_rank, stored_result
+from qkzoo.runs.formula_files import join_formulas
 from qkzoo.runs.isolation import isolated
 from qkzoo.runs.learners import Learner, is_network, learner_for
 from qkzoo.runs.preparation import Datasets, TaskMaker
@@ -131,6 +132,7 @@ def train(
         _read_stored(each, settings)  # Other jobs may have finished their folds meanwhile.
         if (home := each.home(settings)) and each.is_finished and is_first_rank():
             join_tables(home)
+            join_formulas(home, each.fits)
             write_json(home / store.METRICS, summarize([fit.metrics for fit in each.fits]))
 
 

@@ -22,6 +22,8 @@ def write_table(folder: Path, result: Result) -> None:
         if start := stage.start:
             rows += _rows({**key, "trained": False}, None, start["scores"], start["edges"])
         rows += _rows({**key, "trained": True}, None, stage.metrics)
+        if stage.formula:
+            rows += _rows({**key, "trained": True}, "printed", stage.formula.scores)
     for backend, metrics in result.rescored.items():
         rows += _rows({**key, "trained": True}, backend, metrics)
     _write(folder, rows)

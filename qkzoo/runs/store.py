@@ -35,6 +35,7 @@ from qkzoo.files import (
     write_text,
 )
 from qkzoo.references import without_references
+from qkzoo.runs.formula_files import read_formula, write_formula
 from qkzoo.runs.score_table import write_table
 
 CONFIG = "config.yaml"
@@ -123,6 +124,7 @@ def read_result(folder: Path, weights: bool = False) -> Result:
         importances={name: float(value) for name, value in importances} or None,
         files={int(row): file for row, file in files} or None,
         start=read_json(folder / _START) or None,
+        formula=read_formula(folder),
         rescored=read_json(folder / _RESCORED),
         stages={n: read_result(folder / n) for n in stages if is_finished(folder / n)},
         best=best,
@@ -169,6 +171,8 @@ def _write_own_files(folder: Path, result: Result) -> None:
         write_csv(folder / "importances.csv", ["feature", "importance"], rows)
     if result.files:
         write_csv(folder / "files.csv", ["index", "file"], result.files.items())
+    if result.formula:
+        write_formula(folder, result.formula)
     if result.start:
         write_json(folder / _START, result.start)
         if result.start["edges"]:

@@ -116,10 +116,11 @@ class KANClassifier(Classifier):
             limits: Whether to write out how a table's numbers are held to their training range,
                 and wild ones drawn in. Without that, it is the model over the usual range only.
         """
-        formula, encoder = self._formula_of_features(), self.table_encoder
+        formula, encoder = self.formula_of_features(), self.table_encoder
         return formula if encoder is None else in_own_units(formula, encoder, limits)
 
-    def _formula_of_features(self) -> Formula:
+    def formula_of_features(self) -> Formula:
+        """Write the outputs in terms of what ``forward`` takes: for a table, encoded rows."""
         if isinstance(self.standardize, Squash):
             return self.standardize.before(self.kan.formula(self.provenance.feature_names))
         mean, std = (

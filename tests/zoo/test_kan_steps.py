@@ -1,6 +1,7 @@
 """Steps give up no more of validation than they are allowed to."""
 
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from sklearn.datasets import load_breast_cancer
 
 from qkzoo.datamodules import Arrays
+from qkzoo.runs import store
 from qkzoo.zoo import QKAN, KANClassifier, Prune, Symbolic, ToCircuit, kan_steps
 from qkzoo.zoo.validation_guard import ValidationGuard
 
@@ -83,6 +85,11 @@ def test_a_tree_that_fails_to_learn_is_distilled_again_from_fewer_edges(trained,
 def test_the_symbolic_recipe_keeps_its_accuracy_on_a_small_table(qkzoo):
     load_breast_cancer(as_frame=True).frame.to_csv("cancer.csv", index=False)
     data = "--data Table --data.path cancer.csv --data.target target"
-    qkzoo(f"fit --config top/kan-symbolic {data} --out run")
+    printed = qkzoo(f"fit --config top/kan-symbolic {data} --out run")
     for stage in ("base", "retrain", "symbolic"):
         assert qkzoo.metrics(f"run/{stage}")["test"]["accuracy"] > 0.92
+    formula = store.read_result(Path("run")).formula
+    assert formula.text.splitlines()[0] in printed
+    assert formula.scores["test"]["loss"] == pytest.approx(
+        qkzoo.metrics("run")["test"]["loss"], abs=0.01
+    )

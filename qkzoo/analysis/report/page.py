@@ -13,6 +13,7 @@ from qkzoo.analysis import tables
 from qkzoo.analysis.comparison import UNTRAINED, Design, Family, design_of
 from qkzoo.analysis.figures import render
 from qkzoo.analysis.final import final_note, validation_sheet
+from qkzoo.analysis.formula_summary import formulas_of
 from qkzoo.analysis.metric_list import METRICS
 from qkzoo.analysis.report import curves, scores, tagging
 from qkzoo.analysis.report.style import WIDTH, drawn, styled
@@ -65,6 +66,7 @@ def _render_page(study: Study, families: Sequence[Family]) -> tuple[str, list[Pi
         study=study,
         title=_title(study),
         facts=_facts(study),
+        formulas=formulas_of(study),
         pictures=pictures,
         explained=explained,
         **(_final_sections(study) if study.fits[0].is_final else _test_sections(study, families)),

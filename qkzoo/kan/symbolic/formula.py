@@ -25,7 +25,6 @@ _TEXT = {character: "\\" + character for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "\n": " ",
 }
 
 
@@ -117,14 +116,9 @@ class Formula:
         """Return an ``aligned`` environment, with a line for each hidden node and output."""
         import sympy
 
-        spelled = {}
-        for symbol, _ in self.hidden:
-            letter, depth, node = symbol.name.split("_")
-            spelled[symbol] = f"{letter}_{{{depth},{node}}}"
+        spelled = {symbol: latex_node(symbol.name) for symbol, _ in self.hidden}
         if self.named:
-            spelled |= {
-                s: rf"\text{{{s.name.translate(str.maketrans(_TEXT))}}}" for s in self.symbols
-            }
+            spelled |= {symbol: latex_text(symbol.name) for symbol in self.symbols}
         lines = [
             " &= ".join(sympy.latex(side, symbol_names=spelled) for side in line)
             for line in self.lines(digits)
@@ -133,6 +127,18 @@ class Formula:
 
     def __str__(self) -> str:
         return "\n".join(f"{symbol} = {expression}" for symbol, expression in self.lines())
+
+
+def latex_text(text: str) -> str:
+    """Set a user's text in a LaTeX formula, so that none of it is a command."""
+    printable = "".join(each if each.isprintable() else " " for each in text)
+    return rf"\text{{{printable.translate(str.maketrans(_TEXT))}}}"
+
+
+def latex_node(name: str) -> str:
+    """Set a hidden node's name, such as h_1_2."""
+    letter, depth, node = name.split("_")
+    return f"{letter}_{{{depth},{node}}}"
 
 
 def _numbers(name: str, values: Tensor | None, count: int, default: int) -> list[float]:

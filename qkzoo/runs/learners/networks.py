@@ -16,6 +16,7 @@ from qkzoo.config import Config, build
 from qkzoo.datamodules import KFoldDataModule
 from qkzoo.errors import InputError
 from qkzoo.layers.variational import Twins
+from qkzoo.runs.formula import with_formula
 from qkzoo.runs.lean_loops import is_plain, use_lean_loops
 from qkzoo.runs.learners.base import Learner, Setting
 from qkzoo.runs.matching import is_training_data, leave_out_seen
@@ -82,9 +83,10 @@ class NetworkLearner(Learner):
             best = with_threshold(best, self.decide(scores).threshold)
         rated = model.importances(data)
         importances = None if rated is None else rated.tolist()
-        return self.result(
+        result = self.result(
             scores, importances, epochs=recorder.history, start=start, best=best, last=last
         )
+        return with_formula(result, model, data)
 
     def _build(self) -> Classifier:
         seed_everything(self.data.seed, verbose=False)

@@ -1,0 +1,1 @@
+"""A symbolic model's formula as people read it: printed, and evaluated from that very text."""
