@@ -4,14 +4,13 @@ Each sign compares neighbours: rows that are next to each other in a column's or
 file. Two rows of one group are never compared, since no split parts them.
 """
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from qkzoo.datamodules.readers.clocks import is_time_name, runs_one_way
 from qkzoo.datamodules.readers.columns import is_id_name
 from qkzoo.datamodules.samples import Array, Samples
 
@@ -23,7 +22,6 @@ _GIVES_AWAY = 0.04
 _ENOUGH_CHANGES = 14  # by chance; with fewer, one column of thousands may have none by luck
 _FEWEST_IN_SERIES, _ROWS_OF_SERIES = 120, 2000  # the rows that are needed, and looked at
 _SMOOTH = 0.6  # the step to the next row, as a share of the step to a row further on
-_TIME_WORDS = re.compile(r"(?<![a-z])((date)?time(stamp)?|date|^t$|^(day|week|year)$)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,8 @@ def find_leaks(samples: Samples) -> Leaks:
     random = np.random.RandomState(0)
     rows = _sample_of_each_class(labels, random)
     sampled = table[rows].T, labels[rows], groups[rows]
-    clock = _clock(table, names)
+    clocks = (n for k, n in enumerate(names) if is_time_name(n) and runs_one_way(table[:, k]))
+    clock = next(clocks, samples.sorted_by)
     giveaways, identifiers = [], []
     for k, (name, column) in enumerate(zip(names, sampled[0], strict=True)):
         near = Neighbours.of(column, *sampled[1:])
@@ -150,17 +149,6 @@ def _sample_of_each_class(labels: Array, random: np.random.RandomState) -> Array
     counts = np.bincount(labels)
     shares = np.maximum(_MOST_ROWS / len(rows), _MOST_ROWS / 10 / len(counts) / counts.clip(1))
     return np.asarray(rows[random.random_sample(len(rows)) < shares[labels[rows]]])
-
-
-def _clock(table: Array, names: Sequence[str]) -> str | None:
-    """Return a column that is named like a time, and by which the rows are sorted."""
-    for k, name in enumerate(names):
-        if _TIME_WORDS.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()):
-            steps = pd.Series(table[:, k]).dropna().diff()
-            fewer, more = sorted([(steps < 0).sum(), (steps > 0).sum()])
-            if not fewer and more >= _MANY_VALUES:
-                return name
-    return None
 
 
 def _is_smooth(table: Array) -> bool:

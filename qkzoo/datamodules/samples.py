@@ -37,6 +37,7 @@ class Samples:
             column it holds None, or the categories that its inputs number from 0. NaN is a gap.
         dtypes: Each column's pandas type, if a caller's DataFrame is to be made again.
         file_columns: All columns of a table's file, features or not, in its order.
+        sorted_by: A column of times in that file, if its rows follow one that is no feature.
     """
 
     inputs: Array
@@ -51,6 +52,7 @@ class Samples:
     categories: list[list[str] | None] | None = None
     dtypes: list[str] | None = None
     file_columns: list[str] | None = None
+    sorted_by: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "class_names", list(map(str, self.class_names)))

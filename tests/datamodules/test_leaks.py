@@ -8,6 +8,7 @@ from sklearn import datasets
 
 import qkzoo as library
 from qkzoo.cli import main
+from qkzoo.datamodules import Table
 from qkzoo.datamodules.datasets.in_memory import as_samples
 from qkzoo.datamodules.leaks import Leaks, find_leaks
 
@@ -85,6 +86,17 @@ def test_rows_in_time_order_are_named_unless_blocks_of_time_are_groups(random):
     assert "change little" in leaks(X.cumsum(), y).time_order
     assert leaks(X.cumsum().join(timed.visitTime), y, groups=np.arange(600) // 30) == NONE
     assert leaks(X, y) == NONE
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", None])
+def test_the_order_of_a_column_that_is_left_out_counts_too(random, form):
+    days = pd.date_range("2020-01-01", periods=100)
+    column = {"seen": days.strftime(form)} if form else {"time": np.arange(100)}
+    table = noise(random, 100).assign(**column, label=random.integers(0, 2, 100))
+    for rows, is_sorted in ((table, True), (table.sample(frac=1, random_state=0), False)):
+        rows.to_csv("t.csv", index=False)
+        found = find_leaks(Table(path="t.csv", target="label").samples)
+        assert (found.time_order == f"they are sorted by {next(iter(column))!r}") == is_sorted
 
 
 def test_a_run_and_its_report_give_a_way_out_that_works(qkzoo, capsys, random):

@@ -7,6 +7,7 @@ from pathlib import Path
 from qkzoo.checkpoint import Provenance
 from qkzoo.datamodules.base import KFoldDataModule
 from qkzoo.datamodules.encoding import table_samples
+from qkzoo.datamodules.readers.clocks import find_clock
 from qkzoo.datamodules.readers.columns import labelled_rows, read_classes, read_features, read_names
 from qkzoo.datamodules.readers.inputs import Inputs, read_inputs
 from qkzoo.datamodules.readers.tables import read_table
@@ -61,7 +62,8 @@ class Table(KFoldDataModule):
         ):  # It cannot be told from other code pages.
             _log.info(f"Reading {self.path} as cp1252; for another encoding, give --data.encoding")
         samples = table_samples(frame, labels, class_names, groups)
-        return replace(samples, file_columns=table.header)
+        clock = find_clock(table, used={*frame, table.require(target)})
+        return replace(samples, file_columns=table.header, sorted_by=clock)
 
     def read_inputs(self, path: Path, model: Provenance) -> Inputs:
         return read_inputs(path, model, encoding=self.encoding, header=self.header)

@@ -29,6 +29,10 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
+def is_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell))
+
+
 def read_features(
     table: Sheet, chosen: Sequence[str] | None, others: Sequence[str], categorical: Collection[str]
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -164,7 +168,7 @@ def _reason_against(table: Sheet, name: str, values: Feature | Fault) -> str | F
     if is_id_name(name) or (isinstance(values, np.ndarray) and _numbers_the_rows(values)):
         return "an id"
     if isinstance(values, pd.Categorical):
-        if all(map(_DATE.fullmatch, values.categories)):
+        if all(map(is_date, values.categories)):
             return "dates"
         if len(values.categories) >= _FEWEST_ROWS and not table.repeats(name):
             return "text that never repeats"
