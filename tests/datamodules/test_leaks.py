@@ -58,7 +58,7 @@ def test_clean_tables_have_none_however_they_are_sorted(name):
         assert leaks(X[order], y[order]) == NONE
 
 
-@pytest.mark.parametrize(("subjects", "visits"), [(60, 10), (25, 80), (15_000, 2)])
+@pytest.mark.parametrize(("subjects", "visits"), [(60, 10), (25, 80), (12_000, 2)])
 @pytest.mark.parametrize("kind", [int, str])
 def test_a_repeating_identifier_is_named_unless_it_is_the_group(random, subjects, visits, kind):
     who = random.permutation(np.repeat(np.arange(subjects), visits))
@@ -104,6 +104,7 @@ def test_a_run_and_its_report_give_a_way_out_that_works(qkzoo, capsys, random):
     table = noise(random, 100).assign(**{"<b>it's": y, "label": y})
     table.to_csv("t.csv", index=False)
     line = ["fit", "--model=Majority", "--data=t.csv", "--data.target=label"]
+    line += ["--data.test_fraction=0"]  # Its report has no figures to draw.
     assert main([*line, "--data.ignore", "[a]", "--out", "run"]) == 0
     (notice,) = [each for each in capsys.readouterr().err.splitlines() if "Possible leak" in each]
     page = Path("run/report.html").read_text("utf-8")
