@@ -18,6 +18,8 @@ from qkzoo.runs import store
 
 _WITHOUT_EFFECT = ("trainer.enable_progress_bar",)  # on any result
 _PATIENCE = 1.0  # seconds, in which the workers of a command that was killed have ended too
+# How format 1 read a table, which had neither of these options.
+_FORMAT_1_TABLE = {"data.categorical": [], "data.header": True}
 # The class weights that baselines had in format 1, whatever their config said.
 _FORMAT_1_WEIGHTS = {"Logistic": None, "SVM": None, "Forest": "balanced"}
 
@@ -129,6 +131,7 @@ def difference(saved: Config, wanted: Config) -> str | None:
     old, new = dict(flatten(saved)), dict(flatten(wanted))
     if old.get(key := "data.min_batches") == 1 and new.get(key) is None:
         new[key] = 1  # as the first release wrote its default
+    old = {key: value for key, value in _FORMAT_1_TABLE.items() if key in new} | old
     changed = (k for k in old | new if old.get(k) != new.get(k) and k not in _WITHOUT_EFFECT)
     return next((f"its {key} is {old.get(key)}, not {new.get(key)}" for key in changed), None)
 

@@ -21,6 +21,7 @@ from qkzoo.datamodules import Table, table_samples
 from qkzoo.datamodules.folds import Split
 from qkzoo.datamodules.recognition import recognise, remember
 from qkzoo.experiments.explain import explain
+from qkzoo.runs.claims import difference
 from qkzoo.zoo import KANClassifier
 
 KAN = "--model KANClassifier --model.hidden [] --model.grid 2 --optimizer.lr 0.05"
@@ -194,6 +195,13 @@ def test_a_tables_fingerprint_is_still_that_of_its_float32_values():
     then.samples = replace(now.samples, inputs=values.astype(np.float32), categories=None)
     assert now.fingerprint() == then.fingerprint()
     assert now.samples.digest == then.samples.digest
+
+
+def test_a_released_runs_table_options_mean_todays_defaults():
+    then = {"data": {"init_args": {"min_batches": 1}}}
+    now = {"min_batches": None, "categorical": [], "header": True}
+    assert difference(then, {"data": {"init_args": now}}) is None
+    assert "data.header" in difference(then, {"data": {"init_args": now | {"header": False}}})
 
 
 def test_a_small_table_gets_enough_batches_unless_told_otherwise(run):
