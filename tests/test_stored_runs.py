@@ -6,17 +6,21 @@ tables of that study's report, and the metrics of that cv when it was not cut of
 """
 
 import json
+import shutil
 import sys
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from sklearn.metrics import matthews_corrcoef
 
 from qkzoo.analysis.comparison import compare
 from qkzoo.runs.gathering import read_study
 from qkzoo.runs.store import read_result
+from qkzoo.zoo import load
 
 ARCHIVE = Path(__file__).parent / "checkpoints" / "format-1" / "run-folders.tar.xz"
 DATA = "--data points.Points --data.folds 2"
@@ -76,6 +80,22 @@ def test_a_cv_goes_on_from_its_last_epoch(qkzoo):
     assert {name: means[name] for name in expected} == pytest.approx(expected, abs=1e-4)
     assert None not in means.values()
     assert pd.read_csv("cut/fold-1/history.csv").seconds.tolist()[:2] == before
+
+
+def test_a_cv_on_a_table_goes_on_without_the_encoder_that_its_first_folds_lack(qkzoo):
+    samples = __import__("points").Points().samples
+    np.savez("points.npz", X=samples.inputs, y=np.array(samples.class_names)[samples.labels])
+    shutil.rmtree("cut/fold-1")
+    for file in Path("cut").rglob("config.yaml"):  # The same samples, as a user's own file.
+        config = yaml.safe_load(file.read_text())
+        config["data"]["class_path"] = "qkzoo.datamodules.Arrays"
+        del (options := config["data"]["init_args"])["tripled"]
+        options |= {"path": str(Path("points.npz").absolute()), "channels": "auto"}
+        file.write_text(yaml.safe_dump(config))
+    qkzoo("cv --config cut/config.yaml --out cut --resume")
+    assert load("cut/fold-1/best.ckpt", trust=["points"]).provenance.encoder is None
+    expected = json.loads(Path("whole-metrics.json").read_bytes())["mean"]["test"]["loss"]
+    assert qkzoo.metrics("cut")["mean"]["test"]["loss"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_staged_fit_is_read_whole_scored_and_reused(qkzoo):

@@ -168,11 +168,15 @@ def _orders(contenders: Sequence[Contender], settings: Settings) -> list[Order]:
     sound = [each for each in contenders if not each.failure]
     pending = [(c, fold) for c in sound for fold in _wanted_folds(c) if fold not in c.results]
     pending.sort(key=lambda pair: (not is_network(pair[0].maker.last), pair[1]))
+    of_format_1 = [c for c in sound if (home := c.home(settings)) and store.has_format_1(home)]
     orders = []
     for contender, fold in pending:
         config, home = contender.config, contender.home(settings)
         reuses = not contender.is_control and (config["stages"] or not contender.folder)
         if task := _task(contender, fold, settings.init_from if reuses else None):
+            if contender in of_format_1:  # Its folds have no encoder, and must all be alike.
+                for stage in task.stages.values():
+                    stage.data.table_encoder = None
             is_light = contender.small and is_on_cpu(config) and is_one_process(config)
             task = replace(
                 task,

@@ -66,6 +66,12 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
     write_text(folder / CONFIG, text)
 
 
+def has_format_1(folder: Path) -> bool:
+    """Whether a ``cv`` was begun in format 1, whose configs lack an option that all now have."""
+    configs = folder.glob(f"fold-*/{CONFIG}")
+    return any(b"rename_classes:" not in file.read_bytes() for file in configs)
+
+
 def finished_fits(folder: Path) -> list[Path]:
     """Return the folders of the finished fits of a ``fit`` or a ``cv``."""
     if any(folder.glob("fold-*")):
