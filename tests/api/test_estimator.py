@@ -185,7 +185,7 @@ def test_the_command_line_reads_its_checkpoint(fitted, qkzoo):
     tested = qkzoo.metrics("tested")["test"]
     assert (tested["samples"], tested["accuracy"]) == (90, fitted.score(new, labels))
     X.assign(label=y).to_csv("new.csv", index=False)
-    assert "has met all 90" in qkzoo.refuses(f"test --ckpt_path model.ckpt {data}")
+    assert "samples that it has not seen" in qkzoo.refuses(f"test --ckpt_path model.ckpt {data}")
     qkzoo("export --ckpt_path model.ckpt --out model.onnx")
     qkzoo("explain --ckpt_path model.ckpt --quick --out explained")
     assert list(Path("explained").iterdir())

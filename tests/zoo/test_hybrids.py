@@ -177,7 +177,9 @@ def test_hqkan_trains_its_kan_on_the_codes_and_then_only_its_circuit(qkzoo, tabl
     assert first.head.readout.bias.eq(0).all()
     with np.load("table.npz") as data:
         inputs, labels = torch.tensor(data["X"]).float(), torch.tensor(data["y"])
-    error = (first.encoder(first.features(inputs)) - first.codes[labels]).square().mean()
+    error = (
+        (first.encoder(first.features(first.encode(inputs))) - first.codes[labels]).square().mean()
+    )
     torch.testing.assert_close(first.objective(inputs, labels), error)
     assert error < 0.2
     assert qkzoo.metrics("run")["test"]["accuracy"] > 0.85
