@@ -29,7 +29,7 @@ def fit(
     maker = TaskMaker(config, settings.datasets)
     task = maker.task(config["data"]["init_args"]["fold"], settings.init_from)
     stored = folder and stored_result(folder, config, task.last_stage.data)
-    if stored and (stored.rescored or not task.rescore):
+    if stored and task.is_done_in(stored):
         return stored
     if is_final(config):
         _log.info(describe_split(task.last_stage.data))

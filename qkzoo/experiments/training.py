@@ -159,7 +159,7 @@ def _read_stored(contender: Contender, settings: Settings) -> None:
     for fold in set(contender.all_folds) - contender.results.keys():
         if store.is_finished(folder := home / f"fold-{fold}") and (task := _task(contender, fold)):
             result = stored_result(folder, task.config, task.last_stage.data)
-            if result and (result.rescored or not task.rescore):
+            if result and task.is_done_in(result):
                 contender.results[fold] = result
 
 

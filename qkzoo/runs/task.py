@@ -47,6 +47,11 @@ class Task:
     keeps_optimizer: bool = False
     keeps_estimator: bool = False
 
+    def is_done_in(self, result: Result) -> bool:
+        """Whether a stored result of this task has each of its stages and rescorings."""
+        has_stages = self.stages.keys() <= {"", *result.stages}
+        return has_stages and self.rescore.keys() <= result.rescored.keys()
+
     @property
     def last_stage(self) -> Stage:
         return list(self.stages.values())[-1]

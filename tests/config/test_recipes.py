@@ -15,7 +15,9 @@ def read(line):
 def test_python_and_the_command_line_read_every_recipe_alike():
     parser = CommandParser.create()
     for name, file in recipes().items():
-        assert Recipe.read(file).completed() == parser.read(["--config", name])[0], name
+        data = {"data.path": "a.csv", "data.target": "y"} if name.startswith("table/") else {}
+        args = ["--config", name, *(f"--{key}={value}" for key, value in data.items())]
+        assert Recipe.read(file).changed(data).completed() == parser.read(args)[0], name
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,11 @@ def write_data(rows=600, threshold=0.0):
     return inputs, labels
 
 
+def held(inputs, train):
+    """The encoder holds each value to the training range."""
+    return inputs.clip(inputs[train].min(0), inputs[train].max(0))
+
+
 def test_a_model_on_few_components_is_first_held_against_the_whole_input(qkzoo):
     write_data()
     model = "QCNN --model.components 1 --model.layers 1 --optimizer.lr 0.2 --trainer.max_epochs 3"
@@ -58,7 +63,7 @@ def test_the_controls_of_a_pruned_model_read_each_folds_own_columns(qkzoo):
         reference.fit(inputs[train][:, columns], labels[train])
         control = f"study/top-qkan-logistic-regression-its-pruned-features/fold-{fold}"
         table = pd.read_csv(f"{control}/predictions.csv")
-        expected = reference.predict_proba(inputs[table["index"]][:, columns])[:, 1]
+        expected = reference.predict_proba(held(inputs, train)[table["index"]][:, columns])[:, 1]
         np.testing.assert_allclose(table.p_1, expected, atol=1e-5)
 
 
@@ -77,7 +82,7 @@ def test_baselines_are_weighted_only_by_the_one_option(qkzoo, weights):
         table = pd.read_csv(f"{number}/predictions.csv")
         reference = make_pipeline(StandardScaler(), last)
         reference.fit(inputs[data.split.train], labels[data.split.train])
-        expected = reference.predict_proba(inputs[table["index"]])[:, 1]
+        expected = reference.predict_proba(held(inputs, data.split.train)[table["index"]])[:, 1]
         assert np.abs(table.p_1 - expected).mean() < (0.02 if number else 1e-4)
 
 

@@ -50,8 +50,8 @@ def table(tmp_path):
 def test_a_users_model_is_explained_by_its_parts_and_left_as_it_was(table):
     torch.manual_seed(0)
     model = Own((4,), 4)
+    table.samples = replace(table.samples, feature_names=NAMES)
     model.prepare(table)
-    model.provenance = replace(model.provenance, feature_names=NAMES)
     seed, weights = torch.get_rng_state(), model.circuit.weights.clone()
     with torch.inference_mode():
         exhibits = explain(model, table)
@@ -65,7 +65,8 @@ def test_a_users_model_is_explained_by_its_parts_and_left_as_it_was(table):
     assert "2 wires, 6 gates, depth 5, 3 parameters" in exhibits["circuit-circuit"].title
     figure = exhibits["splines-first"].figure
     figure.savefig(io.BytesIO())
-    assert {text.get_text() for text in figure.axes[0].get_legend().get_texts()} == set(NAMES)
+    legend = figure.axes[0].get_legend().get_texts()
+    assert {text.get_text().rpartition(" (")[0] for text in legend} == set(NAMES)
     assert {row["index"] for row in exhibits["errors"].table} <= set(table.split.val)
     assert (model.training, model.circuit.shots, model.circuit.backend) == (
         True,

@@ -52,7 +52,7 @@ def test_the_suffix_of_the_file_gives_the_format(qkzoo, fit):
 def test_int8_is_calibrated_on_training_samples_alone(qkzoo, fit, monkeypatch):
     def record(model, out, format, inputs, labels, calibration, tolerance):
         seen.extend(map(tuple, calibration.tolist()))
-        raise ValueError
+        raise OSError
 
     fit("QCNN --model.classical true")
     seen = []

@@ -41,7 +41,12 @@ CASES = {
     ),
     "LBFGS without validation": (
         "KANClassifier",
-        KAN | {"optimizer": "LBFGS", "optimizer.max_iter": 2, "trainer.limit_val_batches": 0},
+        KAN
+        | {
+            "optimizer": "torch.optim.LBFGS",
+            "optimizer.max_iter": 2,
+            "trainer.limit_val_batches": 0,
+        },
     ),
 }
 

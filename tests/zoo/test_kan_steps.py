@@ -34,7 +34,7 @@ def trained(data):
 
 def accuracy(model, data):
     inputs, labels = data.samples.inputs[data.split.test], data.samples.labels[data.split.test]
-    return (model(torch.from_numpy(inputs)).argmax(1).numpy() == labels).mean()
+    return (model(torch.from_numpy(inputs).float()).argmax(1).numpy() == labels).mean()
 
 
 def after(step, previous, data):
