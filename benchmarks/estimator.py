@@ -110,11 +110,11 @@ def contenders(case: Case):
     """Return the Estimator's fit, the bare one, and a description of the work."""
     X, y = DATA[case.data]()
     config = {"data.batch_size": case.batch_size, "trainer.max_epochs": case.epochs}
-    config |= {"optimizer.lr": RATE, "trainer.accelerator": "cpu"}
+    config |= {"optimizer.lr": RATE, "trainer.accelerator": "cpu", "data.min_batches": 1}
     estimator = Estimator(case.model, config, **case.arguments)
     data = plan(case.model, estimator.options(), given_data(X, y, None, None, {})).last_stage.data
     train, val = (
-        tuple(torch.from_numpy(each[rows]) for each in (data.samples.inputs, data.samples.labels))
+        tuple(torch.from_numpy(each[rows]) for each in (data.model_inputs, data.samples.labels))
         for rows in (data.split.train, data.split.val)
     )
     bare = partial(bare_fit, case, train, val, data.num_classes, data.seed)

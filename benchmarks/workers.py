@@ -26,8 +26,14 @@ CASES = {
     "`cross_validate` of `digits/kan` on 569 rows, 5 folds": partial(
         qkzoo.cross_validate, "digits/kan", X, Y, **QUIET
     ),
-    "`compare` of two models with controls on 569 rows, 15 folds": partial(
-        qkzoo.compare, ["digits/kan", "digits/qcnn"], X, Y, controls=True, **QUIET
+    "`compare` of two models with controls on 569 rows, 5 folds": partial(
+        qkzoo.compare,
+        ["digits/kan", "digits/qcnn"],
+        X,
+        Y,
+        controls=True,
+        config={"data.repeats": 1},
+        **QUIET,
     ),
 }
 
