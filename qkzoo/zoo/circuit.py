@@ -16,7 +16,6 @@ from qkzoo.layers.variational import (
     Controls,
     Init,
     Noise,
-    Twins,
     circuit_controls,
     variational_classifier,
 )
@@ -104,17 +103,11 @@ class CircuitClassifier(Classifier):
         logits: Tensor = self.head(self.inputs(inputs))
         return logits
 
-    def twins(self) -> Twins:
-        return self._controls.twins
-
-    def missing_twins(self) -> list[str]:
-        return self._controls.missing
-
     def features_used(self) -> Features:
         return Features(components=self.inputs.components)
 
     @cached_property
-    def _controls(self) -> Controls:
+    def _controls(self) -> Controls:  # type: ignore[override]
         """Made on use, since it traces the circuit again."""
         if self.classical or not self.entangle:
             return circuit_controls(self.classical, NO_ENTANGLER)

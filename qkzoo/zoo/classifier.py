@@ -25,7 +25,7 @@ from qkzoo.errors import InputError
 from qkzoo.kan import KANLayer
 from qkzoo.layers.preprocessing import fit_preprocessing
 from qkzoo.layers.preprocessing.table import TableEncoder
-from qkzoo.layers.variational import Twins
+from qkzoo.layers.variational import Controls, Twins
 from qkzoo.quantum import QuantumLayer
 from qkzoo.references import without_references
 from qkzoo.zoo.loss import Loss
@@ -58,6 +58,7 @@ class Classifier(LightningModule):
         encodes: False if its caller gives it encoded rows, as qkzoo's own runs and commands do.
     """
 
+    _controls: Controls | None = None  # of its circuit, where a model of the zoo has one
     class_weights: Tensor | None
     dtype: torch.dtype  # Lightning allows a string too, and never sets one
 
@@ -137,10 +138,12 @@ class Classifier(LightningModule):
 
     def twins(self) -> Twins:
         """Name this model's controls, each by the constructor arguments that it changes."""
-        return {}
+        return {} if self._controls is None else self._controls.twins
 
     def missing_twins(self) -> list[str]:
         """Say which twins a study lacks for this model, and why: "has no ... twin, as ..."."""
+        if self._controls is not None:
+            return self._controls.missing
         if self.twins() or not any(isinstance(m, QuantumLayer | KANLayer) for m in self.modules()):
             return []
         return ["has no twin, as its class declares none in twins()"]

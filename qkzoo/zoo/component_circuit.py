@@ -10,7 +10,6 @@ from qkzoo.layers.variational import (
     AnsatzName,
     Init,
     Noise,
-    Twins,
     variational_classifier,
     zoo_ansatz,
     zoo_controls,
@@ -68,9 +67,3 @@ class ComponentCircuit(Classifier, ABC):
     def forward(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.head(self.angles(inputs))
         return logits
-
-    def twins(self) -> Twins:
-        return self._controls.twins
-
-    def missing_twins(self) -> list[str]:
-        return self._controls.missing

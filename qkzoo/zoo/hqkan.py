@@ -87,10 +87,7 @@ class HQKAN(Classifier):
         return nn.functional.nll_loss(self(inputs), labels, self.class_weights)  # the mean error
 
     def twins(self) -> Twins:
-        return self._controls.twins | ({"MLP for KAN": {"splines": False}} if self.splines else {})
-
-    def missing_twins(self) -> list[str]:
-        return self._controls.missing
+        return super().twins() | ({"MLP for KAN": {"splines": False}} if self.splines else {})
 
     def _errors(self, angles: Tensor) -> Tensor:
         """Return the mean squared error from each class's code, (B, classes)."""

@@ -15,7 +15,7 @@ from qkzoo.layers.preprocessing.squash import Squash
 from qkzoo.layers.qkan.circuits import Gates, Tree, Wide
 from qkzoo.layers.qkan.graph import Graph
 from qkzoo.layers.qkan.warm_start import WarmStart
-from qkzoo.layers.variational import Noise, Twins, zoo_controls
+from qkzoo.layers.variational import Noise, zoo_controls
 from qkzoo.zoo.classifier import Classifier
 
 Layout = Literal["tree", "wide"]
@@ -112,12 +112,6 @@ class QKAN(Classifier):
         squashed = self.squash(self.reduce(inputs.flatten(1)))
         logits: Tensor = self.network(squashed.index_select(1, self.columns))
         return logits
-
-    def twins(self) -> Twins:
-        return self._controls.twins
-
-    def missing_twins(self) -> list[str]:
-        return self._controls.missing
 
     def features_used(self) -> Features:
         if self.reduce:
